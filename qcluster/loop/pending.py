@@ -1,0 +1,67 @@
+"""Coroutines without I/O, for operations that take several round trips between members.
+
+They await only `Pending` results, and the member's `Loop` resumes them. Nothing here is per message.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any, Generic, TypeVar
+
+from qcluster.loop.loop import Loop
+
+T = TypeVar("T")
+
+
+class Pending(Generic[T]):
+    """A result that arrives later. The first `resolve` or `fail` counts."""
+
+    __slots__ = ("_callbacks", "_error", "_loop", "_value", "is_done")
+    _value: T
+
+    def __init__(self, loop: Loop) -> None:
+        self.is_done = False
+        self._loop = loop
+        self._error: Exception | None = None
+        self._callbacks: list[Callable[[], object]] = []
+
+    def resolve(self, value: T) -> None:
+        if not self.is_done:
+            self._value = value
+            self._finish()
+
+    def fail(self, error: Exception) -> None:
+        if not self.is_done:
+            self._error = error
+            self._finish()
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def when_done(self, callback: Callable[[], object]) -> None:
+        if self.is_done:
+            self._loop.soon(callback)
+        else:
+            self._callbacks.append(callback)
+
+    def __await__(self) -> Generator[Pending[T], None, T]:
+        if not self.is_done:
+            yield self
+        return self.result()
+
+    def _finish(self) -> None:
+        self.is_done = True
+        for callback in self._callbacks:
+            self._loop.soon(callback)
+        self._callbacks = []
+
+
+def spawn(coroutine: Coroutine[Any, Any, None]) -> None:
+    """Run `coroutine` now, up to its first wait. An exception that escapes it is a bug, and propagates."""
+    try:
+        awaited: Pending[Any] = coroutine.send(None)
+    except StopIteration:
+        return
+    awaited.when_done(lambda: spawn(coroutine))

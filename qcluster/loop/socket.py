@@ -1,0 +1,79 @@
+"""The logic's end of one TCP connection."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from mypy_extensions import mypyc_attr
+
+# Deliveries to a socket stop while this much waits to be written.
+HIGH_WATER_BYTES: Final = 1 << 20
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Handler:
+    """What the edge tells the owner of a socket. The default ignores everything."""
+
+    def connected(self) -> None:
+        """A dial succeeded. Accepted sockets are connected from the start."""
+
+    def received(self, data: bytes) -> None:
+        """One read returned `data`."""
+
+    def drained(self) -> None:
+        """The edge has written everything, after at least one write that had to wait."""
+
+    def lost(self, reason: str, refused: bool) -> None:
+        """The connection is over, whoever ended it. Called exactly once, and last.
+
+        `refused` means that a dial found nothing listening.
+        """
+
+
+@final
+class Socket:
+    """A buffer and some flags. The logic changes them and calls `touch`; the edge obeys."""
+
+    def __init__(self, touched: list[Socket], host: str, port: int) -> None:
+        self.host = host
+        self.port = port
+        self.handler = Handler()
+        self.out = BytesWriter()
+        # The edge must not read.
+        self.paused = False
+        # The edge stops reading, writes what is left if it soon can, and closes.
+        self.closing = False
+        # Kept by the edge: bytes that it took and could not write yet.
+        self.unsent = 0
+        self._touched = touched
+        self._is_touched = False
+
+    def touch(self) -> None:
+        if not self._is_touched:
+            self._is_touched = True
+            self._touched.append(self)
+
+    def write(self, data: bytes) -> None:
+        self.out.write(data)
+        self.touch()
+
+    def is_congested(self) -> bool:
+        return self.unsent + len(self.out) >= HIGH_WATER_BYTES
+
+    def set_paused(self, paused: bool) -> None:
+        if paused != self.paused:
+            self.paused = paused
+            self.touch()
+
+    def close(self) -> None:
+        self.closing = True
+        self.touch()
+
+    def take_output(self) -> bytes:
+        """For the edge: everything written since the last call."""
+        self._is_touched = False
+        data = self.out.getvalue()
+        if data:
+            self.out = BytesWriter()
+        return data
