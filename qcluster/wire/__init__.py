@@ -1,0 +1,1 @@
+"""Bytes to values and back: frames, field tables, content properties and methods."""
