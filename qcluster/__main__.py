@@ -1,0 +1,6 @@
+"""`python -m qcluster`."""
+
+from qcluster.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The `qcluster` command and its settings."""

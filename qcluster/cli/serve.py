@@ -1,0 +1,56 @@
+"""`qcluster serve`: from the settings to a running member."""
+
+from __future__ import annotations
+
+import re
+import socket
+from typing import Any
+
+import attrs
+
+from qcluster.cli.settings import DEFAULT_DATA_ROOT, Settings
+from qcluster.cli.values import is_wildcard
+from qcluster.config import Address, MemberConfig
+from qcluster.runtime import logs
+from qcluster.runtime.member import Launch, run_member
+from qcluster.runtime.secret import per_user_secret, read_secret
+
+
+def run_serve(settings: Settings, supervisor_fd: int | None) -> None:
+    logs.configure(settings.log_level)
+    http_port = settings.effective_http_port()
+    secret = settings.secret or (read_secret(settings.secret_file) if settings.secret_file else per_user_secret())
+    launch = Launch(
+        amqp=Address(settings.host, settings.port),
+        http=Address(settings.host, http_port),
+        data_dir=settings.data_dir or DEFAULT_DATA_ROOT / str(settings.port),
+        make_config=lambda identity: member_config(settings, identity, secret),
+        warnings=settings.warnings("serve"),
+        supervisor_fd=supervisor_fd,
+    )
+    run_member(launch)
+
+
+def member_config(settings: Settings, identity: str, secret: bytes) -> MemberConfig:
+    derived: dict[str, Any] = {
+        "name": settings.name or _default_name(settings.port),
+        "identity": identity,
+        "address": _advertised_address(settings),
+        "secret": secret,
+    }
+    values = {
+        field.name: derived[field.name] if field.name in derived else getattr(settings, field.name)
+        for field in attrs.fields(MemberConfig)
+    }
+    return MemberConfig(**values)
+
+
+def _default_name(port: int) -> str:
+    machine = re.match(r"\w[\w-]{0,56}", socket.gethostname())
+    return f"{machine[0] if machine else 'member'}-{port}"
+
+
+def _advertised_address(settings: Settings) -> Address:
+    if settings.advertise is not None:
+        return Address(settings.advertise.host, settings.advertise.port or settings.port)
+    return Address(socket.gethostname() if is_wildcard(settings.host) else settings.host, settings.port)

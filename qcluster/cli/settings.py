@@ -1,0 +1,152 @@
+"""Every setting, declared once. Each field is a flag, a TOML key and a QCLUSTER_ variable."""
+
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import attrs
+
+from qcluster.cli.values import AMQP_PORT, CONVERTER, MAX_PORT, Advertised, Host, LogLevel, Name
+from qcluster.config import Address, MemberConfig, Propagation
+
+Command = Literal["serve", "up"]
+
+HTTP_PORT_OFFSET: Final = 10000
+DEFAULT_DATA_ROOT: Final = Path("qcluster-data")
+
+_PORTS: Final = (1, MAX_PORT)
+_MEMBER: Final = attrs.fields(MemberConfig)
+
+
+class SettingError(Exception):
+    """The message is one line for the user."""
+
+
+def _setting(
+    default: object, metavar: str, text: str, *, within: tuple[float, float] | None = None, only: Command | None = None
+) -> Any:
+    return attrs.field(default=default, metadata={"metavar": metavar, "text": text, "within": within, "only": only})
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """None stands for a default that follows from other settings. Fields named as in MemberConfig go to it."""
+
+    members: int = _setting(3, "COUNT", "How many members to run.", within=(1, 64), only="up")
+    name: Name | None = _setting(
+        None, "NAME", "This member's name, unique in its cluster. Default: HOSTNAME-PORT.", only="serve"
+    )
+    data_dir: Path | None = _setting(
+        None, "DIR", "Where data is kept. Default: qcluster-data/PORT for serve, qcluster-data for up."
+    )
+    host: Host = _setting("127.0.0.1", "HOST", "The address to listen on; 0.0.0.0 or :: is all of them.")
+    port: int = _setting(AMQP_PORT, "PORT", "The AMQP port, for clients and other members.", within=_PORTS)
+    http_port: int | None = _setting(
+        None, "PORT", "The port of the HTTP API. Default: the AMQP port plus 10000.", within=_PORTS
+    )
+    mqtt_port: int | None = _setting(None, "PORT", "Accepted, but MQTT is not built: nothing listens.", within=_PORTS)
+    advertise: Advertised | None = _setting(
+        None,
+        "HOST[:PORT]",
+        "Where other members connect to this one. Default: --host, or the host name when listening on all addresses.",
+    )
+    join: tuple[Address, ...] = _setting(
+        (), "HOST[:PORT]", "The AMQP address of any member of the cluster to join. May be repeated.", only="serve"
+    )
+    secret_file: Path | None = _setting(
+        None, "FILE", "A file with the cluster secret. Default: QCLUSTER_SECRET, or else a private per-user file."
+    )
+    join_interval_s: float = _setting(
+        _MEMBER.join_interval_s.default, "SECONDS", "The pause between attempts to join.", within=(0.01, 3600)
+    )
+    join_timeout_s: float = _setting(
+        _MEMBER.join_timeout_s.default, "SECONDS", "How long to try --join before giving up.", within=(0.1, 86400)
+    )
+    detection_s: float = _setting(
+        _MEMBER.detection_s.default, "SECONDS", "A member silent for this long has failed.", within=(0.1, 3600)
+    )
+    propagation: Propagation = _setting(
+        _MEMBER.propagation.default,
+        "all|majority|none|COUNT",
+        "How many members apply a declare, bind or delete before the client gets its reply.",
+    )
+    heartbeat_s: int = _setting(
+        _MEMBER.heartbeat_s.default, "SECONDS", "The heartbeat offered to clients; 0 offers none.", within=(0, 65535)
+    )
+    frame_max: int = _setting(
+        _MEMBER.frame_max.default, "BYTES", "The largest frame offered to clients.", within=(4096, 16 << 20)
+    )
+    channel_max: int = _setting(
+        _MEMBER.channel_max.default, "COUNT", "The most channels on one connection.", within=(1, 65535)
+    )
+    max_message_bytes: int = _setting(
+        _MEMBER.max_message_bytes.default, "BYTES", "The largest message body accepted.", within=(1, 512 << 20)
+    )
+    log_level: LogLevel = _setting("info", "debug|info|warning|error", "The least severe level that is logged.")
+
+    # From QCLUSTER_SECRET alone: flags show in the process list, and settings files get shared.
+    secret: bytes | None = attrs.field(default=None, repr=False)
+
+    def effective_http_port(self) -> int:
+        port = self.port + HTTP_PORT_OFFSET if self.http_port is None else self.http_port
+        if port > MAX_PORT:
+            raise SettingError(f"the default HTTP port, {self.port} plus 10000, is over {MAX_PORT}; set --http-port")
+        if port == self.port:
+            raise SettingError(f"--port and --http-port are both {port}; give each its own")
+        return port
+
+    def warnings(self, command: Command) -> tuple[str, ...]:
+        """A line for each setting that was given and does nothing."""
+        lines = [
+            f"ignoring the setting {setting.key}, which is for `qcluster {setting.only}`"
+            for setting in SETTINGS
+            if not setting.applies_to(command) and getattr(self, setting.field) != setting.default
+        ]
+        if self.mqtt_port is not None:
+            lines.append(f"MQTT is not built, so nothing listens on mqtt-port {self.mqtt_port}")
+        return tuple(lines)
+
+
+@attrs.frozen
+class Setting:
+    """One field of `Settings`, as the user meets it."""
+
+    field: str
+    kind: Any
+    default: object
+    metavar: str
+    text: str
+    within: tuple[float, float] | None
+    only: Command | None
+
+    @property
+    def key(self) -> str:
+        return self.field.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key}"
+
+    @property
+    def variable(self) -> str:
+        return f"QCLUSTER_{self.field.upper()}"
+
+    def applies_to(self, command: Command) -> bool:
+        return self.only in (None, command)
+
+    def read(self, value: object, origin: str) -> Any:
+        """`origin` names the place where the user wrote `value`."""
+        try:
+            result = CONVERTER.structure(value, self.kind)
+            if self.within is not None and not self.within[0] <= result <= self.within[1]:
+                raise ValueError(f"expected a number from {self.within[0]} to {self.within[1]}")
+        except ValueError as error:
+            shown = ", ".join(value) if isinstance(value, tuple) else value
+            raise SettingError(f"bad value {shown!r} for {origin}: {error}") from None
+        return result
+
+
+SETTINGS: Final = tuple(
+    Setting(field.name, field.type, field.default, **field.metadata)
+    for field in attrs.fields(Settings)
+    if field.metadata
+)

@@ -1,0 +1,156 @@
+"""The kinds of value that settings have. Each is read from text or from TOML, and raises ValueError("expected …")."""
+
+from __future__ import annotations
+
+import ipaddress
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final, Literal, NewType, get_args
+
+import attrs
+import cattrs
+
+from qcluster.config import Address, Propagation
+
+AMQP_PORT: Final = 5672
+MAX_PORT: Final = 65535
+
+Name = NewType("Name", str)
+Host = NewType("Host", str)
+LogLevel = Literal["debug", "info", "warning", "error"]
+
+
+@attrs.frozen
+class Advertised:
+    host: str
+    # None is the port that the member listens on.
+    port: int | None = None
+
+    def __str__(self) -> str:
+        return self.host if self.port is None else str(Address(self.host, self.port))
+
+
+def is_wildcard(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return False
+
+
+def _text(value: object) -> str:
+    """One path for both sources: TOML's numbers become text, and its other types match nothing."""
+    return str(value).strip() if isinstance(value, str | int | float) and not isinstance(value, bool) else ""
+
+
+def _integer(value: object) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,20}", _text(value)):
+        raise ValueError("expected a whole number")
+    return int(_text(value))
+
+
+def _seconds(value: object) -> float:
+    try:
+        number = float(_text(value))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError("expected a number of seconds without a unit, such as 2 or 0.5")
+    return number
+
+
+def _name(value: object) -> str:
+    if not re.fullmatch(r"\w[\w.@-]{0,62}", _text(value)):
+        raise ValueError("expected up to 63 letters, digits and _ . @ -, starting with a letter or digit")
+    return _text(value)
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("expected a path")
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError("expected a path, but that home directory is unknown") from None
+
+
+def _host(value: object) -> str:
+    text = _text(value)
+    try:
+        return str(ipaddress.ip_address(text[1:-1] if text.startswith("[") and text.endswith("]") else text))
+    except ValueError:
+        # Digits alone are a mistyped address or a port, which the resolver would take for some other address.
+        if re.fullmatch(r"(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", text) and not re.fullmatch(r"[0-9.]+", text):
+            return text
+    raise ValueError("expected a host name or an IP address, without a port")
+
+
+def _host_and_port(value: object) -> tuple[str, int | None]:
+    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", _text(value))
+    try:
+        host = _host(with_port[1] if with_port else value)
+    except ValueError:
+        raise ValueError("expected HOST or HOST:PORT, such as 10.0.0.5:5672 or [::1]:5672") from None
+    if with_port and not 1 <= int(with_port[2]) <= MAX_PORT:
+        raise ValueError(f"expected a port from 1 to {MAX_PORT}")
+    return host, int(with_port[2]) if with_port else None
+
+
+def _advertised(value: object) -> Advertised:
+    host, port = _host_and_port(value)
+    if is_wildcard(host):
+        raise ValueError("expected an address that other members can connect to")
+    return Advertised(host, port)
+
+
+def _addresses(value: object) -> tuple[Address, ...]:
+    addresses = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        for part in item.replace(",", " ").split() if isinstance(item, str) else [item]:
+            host, port = _host_and_port(part)
+            addresses.append(Address(host, port or AMQP_PORT))
+    return tuple(dict.fromkeys(addresses))
+
+
+def _propagation(value: object) -> str | int:
+    text = _text(value).lower()
+    if text in ("all", "majority", "none"):
+        return text
+    if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
+        raise ValueError("expected all, majority, none or a number of members from 1")
+    return int(text)
+
+
+def _log_level(value: object) -> str:
+    text = _text(value).lower()
+    if text not in get_args(LogLevel):
+        raise ValueError(f"expected one of {', '.join(get_args(LogLevel))}")
+    return text
+
+
+def _make_converter() -> cattrs.BaseConverter:
+    converter = cattrs.BaseConverter()
+
+    def register(kind: object, read: Callable[[object], Any]) -> None:
+        def hook(value: object, _: object) -> Any:
+            return read(value)
+
+        if isinstance(kind, type):
+            converter.register_structure_hook(kind, hook)
+        else:
+            converter.register_structure_hook_func(lambda other: other == kind, hook)
+
+    register(int, _integer)
+    register(float, _seconds)
+    register(Path, _path)
+    register(Name, _name)
+    register(Host, _host)
+    register(Advertised, _advertised)
+    register(tuple[Address, ...], _addresses)
+    register(Propagation, _propagation)
+    register(LogLevel, _log_level)
+    return converter
+
+
+CONVERTER: Final = _make_converter()

@@ -1,0 +1,52 @@
+"""Who may call a route."""
+
+from __future__ import annotations
+
+import base64
+import enum
+import ipaddress
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+from qcluster.http.messages import HttpError, Request
+
+if TYPE_CHECKING:
+    from qcluster.broker.broker import Broker
+
+
+class Access(enum.Enum):
+    ANYONE = enum.auto()
+    LOOPBACK_OR_USER = enum.auto()
+    USER = enum.auto()
+
+
+def authorise(broker: Broker, request: Request, access: Access) -> str | None:
+    """Return the user's name, where one is needed. Raise HttpError if the caller may not."""
+    if access is Access.ANYONE or (access is Access.LOOPBACK_OR_USER and _is_loopback(request.remote_host)):
+        return None
+    user, password = _credentials(request.headers.get("authorization", ""))
+    if not broker.authenticate(user, password, request.remote_host):
+        raise _refusal("wrong user or password, or a user that may log in only from loopback")
+    return user
+
+
+def _credentials(header: str) -> tuple[str, str]:
+    scheme, _, encoded = header.partition(" ")
+    if scheme.lower() != "basic":
+        raise _refusal("this needs a user and password, by Basic authentication")
+    try:
+        user, password = base64.b64decode(encoded.strip(), validate=True).decode().split(":", 1)
+    except ValueError:
+        raise _refusal("the Authorization header must hold user:password, as UTF-8 in base64") from None
+    return user, password
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _refusal(reason: str) -> HttpError:
+    return HttpError(HTTPStatus.UNAUTHORIZED, "not_authorized", reason, ("WWW-Authenticate", 'Basic realm="qcluster"'))

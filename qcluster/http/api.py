@@ -1,0 +1,22 @@
+"""The route table, and the way in for the edge."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from qcluster.http.connection import HttpConnection
+from qcluster.http.resources import cluster, health
+from qcluster.http.router import Router
+from qcluster.loop.loop import Loop
+from qcluster.loop.socket import Socket
+
+if TYPE_CHECKING:
+    from qcluster.broker.broker import Broker
+
+ROUTES = (*cluster.ROUTES, *health.ROUTES)
+_ROUTER = Router(ROUTES)
+
+
+def accept(loop: Loop, broker: Broker, socket: Socket) -> None:
+    socket.handler = HttpConnection(loop, socket, partial(_ROUTER.answer, broker))

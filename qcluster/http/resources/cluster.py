@@ -1,0 +1,19 @@
+"""The member list, as this member sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from qcluster.http.access import Access
+from qcluster.http.messages import Request, Response, json_response
+from qcluster.http.router import Route
+
+if TYPE_CHECKING:
+    from qcluster.broker.broker import Broker
+
+
+def show(broker: Broker, request: Request) -> Response:
+    return json_response(broker.describe_cluster())
+
+
+ROUTES = (Route("GET", "/api/cluster", Access.LOOPBACK_OR_USER, show),)

@@ -1,0 +1,1 @@
+"""The trio edge: real sockets, timers, signals and files, wired to the logic of one member."""

@@ -1,0 +1,136 @@
+"""Drives a `Loop` from trio: every call into the logic is one turn, and goes through here."""
+
+from __future__ import annotations
+
+import math
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from random import SystemRandom
+from typing import Final, TypeVar, TypeVarTuple
+
+import trio
+
+from qcluster.loop.loop import Loop
+from qcluster.loop.pending import Pending
+from qcluster.loop.socket import Socket
+from qcluster.runtime import tcp
+from qcluster.runtime.transport import Transport
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+# The most that one turn takes from a socket: enough to spread the turn's cost, too little to hold up the others.
+READ_BYTES: Final = 256 << 10
+# How long the last bytes may delay the end of the process.
+EXIT_FLUSH_S: Final = 1.0
+
+
+class Edge:
+    """Made by `open_edge`."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._clock = trio.lowlevel.current_clock().current_time
+        self.loop = Loop(SystemRandom(), self._clock(), time.time_ns() // 1_000_000)
+        # Shared by all reads. A plain `recv` of this size would map and unmap memory every time.
+        self.read_buffer = memoryview(bytearray(READ_BYTES))
+        self.transports: dict[Socket, Transport] = {}
+        self._nursery = nursery
+        self._is_halted = False
+        self._alarm = trio.CancelScope()
+        self._alarm_at = math.inf
+        self._services: list[trio.CancelScope] = []
+        nursery.start_soon(self._run_timers, self._new_service())
+
+    def turn(self, function: Callable[[*Args], object], *args: *Args) -> None:
+        """Run `function` in a turn of its own. Not for the logic, which is in a turn already."""
+        if self._is_halted:
+            return
+        loop = self.loop
+        loop.now = self._clock()
+        loop.wall_ms = time.time_ns() // 1_000_000
+        try:
+            function(*args)
+            loop.finish_turn()
+        except BaseException:
+            # Other tasks run before the exception has cancelled them, and must not act on half a turn.
+            self._is_halted = True
+            raise
+        for dialled in loop.take_dials():
+            self._nursery.start_soon(self._add_transport(dialled).dial)
+        for touched in loop.take_touched():
+            transport = self.transports.get(touched)
+            if transport is None:
+                touched.take_output()
+            else:
+                transport.obey()
+        # An alarm that is too early costs one empty turn. Moving it both ways would cost on every turn.
+        deadline = loop.next_deadline()
+        if deadline < self._alarm_at:
+            self._alarm.deadline = self._alarm_at = deadline
+
+    def call(self, function: Callable[[*Args], T], *args: *Args) -> T:
+        """`turn`, for a function whose result is wanted."""
+        results: list[T] = []
+        self.turn(lambda: results.append(function(*args)))
+        if not results:
+            raise trio.ClosedResourceError("the member has stopped")
+        return results[0]
+
+    async def wait(self, pending: Pending[T]) -> T:
+        done = trio.Event()
+        self.turn(pending.when_done, done.set)
+        await done.wait()
+        return pending.result()
+
+    def serve(self, listener: socket.socket, accept: Callable[[Socket], object]) -> None:
+        """Take over `listener`. `accept` runs in a turn for each connection, and sets its handler."""
+        self._nursery.start_soon(self._accept_all, self._new_service(), listener, accept)
+
+    def halt(self) -> None:
+        """Call the logic no more, stop listening, and close every socket once its output has left."""
+        self._is_halted = True
+        for service in self._services:
+            service.cancel()
+        for transport in self.transports.values():
+            transport.close()
+
+    def _new_service(self) -> trio.CancelScope:
+        self._services.append(trio.CancelScope())
+        return self._services[-1]
+
+    def _add_transport(self, end: Socket) -> Transport:
+        transport = self.transports[end] = Transport(self, end)
+        return transport
+
+    async def _accept_all(
+        self, service: trio.CancelScope, listener: socket.socket, accept: Callable[[Socket], object]
+    ) -> None:
+        with listener, service:
+            while True:
+                for raw, host, port in await tcp.accept_some(listener):
+                    if self._is_halted:
+                        raw.close()
+                        continue
+                    end = self.loop.new_socket(host, port)
+                    self._nursery.start_soon(self._add_transport(end).run, raw)
+                    self.turn(accept, end)
+
+    async def _run_timers(self, service: trio.CancelScope) -> None:
+        with service:
+            while True:
+                self._alarm_at = self.loop.next_deadline()
+                with trio.CancelScope(deadline=self._alarm_at) as self._alarm:
+                    await trio.sleep_forever()
+                self.turn(self.loop.run_timers)
+
+
+@asynccontextmanager
+async def open_edge() -> AsyncIterator[Edge]:
+    """An edge that runs for as long as the block does. An exception from the logic comes out of the block."""
+    async with trio.open_nursery() as nursery:
+        edge = Edge(nursery)
+        yield edge
+        edge.halt()
+        nursery.cancel_scope.deadline = trio.current_time() + EXIT_FLUSH_S

@@ -1,0 +1,142 @@
+"""Runs one member, from binding its ports to leaving the list."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+import attrs
+import trio
+
+import qcluster
+from qcluster.amqp.connection import accept as accept_amqp
+from qcluster.broker.broker import Broker
+from qcluster.config import Address, MemberConfig
+from qcluster.http.api import accept as accept_http
+from qcluster.runtime import process, tcp
+from qcluster.runtime.data_dir import open_data_dir
+from qcluster.runtime.edge import Edge, open_edge
+from qcluster.runtime.errors import FatalError, explain, sole_cause
+
+log = logging.getLogger(__name__)
+
+STOP_TIMEOUT_S: Final = 3.0
+READY_POLL_S: Final = 0.01
+
+
+@attrs.frozen(kw_only=True)
+class Launch:
+    amqp: Address
+    http: Address
+    data_dir: Path
+    # From the identity, which is known only once the data directory is open.
+    make_config: Callable[[str], MemberConfig]
+    # Logged once the member is sure to start, so that a failure to start stays one line.
+    warnings: tuple[str, ...] = ()
+    # A socket to the process that started this one: it gets a byte when the member is ready, and its end stops us.
+    supervisor_fd: int | None = None
+
+
+def run_member(launch: Launch) -> None:
+    """Return after an orderly stop. Raise FatalError if the member cannot start or go on."""
+    process.raise_open_file_limit()
+    with ExitStack() as stack:
+        amqp = [stack.enter_context(one) for one in _listen(launch.amqp, "AMQP", "--port")]
+        http = [stack.enter_context(one) for one in _listen(launch.http, "HTTP", "--http-port")]
+        config = launch.make_config(stack.enter_context(open_data_dir(launch.data_dir)).identity)
+        _log_start(launch, config)
+        try:
+            failure = trio.run(_run, launch, config, amqp, http)
+        except BaseExceptionGroup as group:
+            error = sole_cause(group)
+            raise error from error.__cause__
+    if failure is not None:
+        raise FatalError(failure)
+    log.info("stopped")
+
+
+def _listen(address: Address, protocol: str, flag: str) -> list[socket.socket]:
+    try:
+        return tcp.listen(address.host, address.port)
+    except (OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            advice = f"stop what is using that port, or choose another {flag}"
+        elif isinstance(error, PermissionError):
+            advice = f"choose a {flag} above 1023"
+        else:
+            advice = "--host must be an address of this machine"
+        raise FatalError(f"cannot listen for {protocol} on {address}: {explain(error)}; {advice}") from None
+
+
+def _log_start(launch: Launch, config: MemberConfig) -> None:
+    log.info("starting %s (qcluster %s) with its data in %s", config.name, qcluster.__version__, launch.data_dir)
+    if config.address != launch.amqp:
+        log.info("other members will connect to %s; --advertise changes that", config.address)
+    if not process.is_compiled():
+        log.warning("running uncompiled, which is several times slower; install qcluster where there is a C compiler")
+    for warning in launch.warnings:
+        log.warning("%s", warning)
+
+
+async def _run(
+    launch: Launch, config: MemberConfig, amqp: list[socket.socket], http: list[socket.socket]
+) -> str | None:
+    """Return why the member failed, if it did."""
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with open_edge() as edge:
+            broker = edge.call(Broker, edge.loop, config)
+            edge.turn(broker.start)
+            for listener in amqp:
+                edge.serve(listener, partial(accept_amqp, broker))
+            for listener in http:
+                edge.serve(listener, partial(accept_http, edge.loop, broker))
+            process.calm_garbage_collector()
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_announce_ready, broker, launch)
+                nursery.start_soon(_end_on_signal, signals, nursery.cancel_scope)
+                if launch.supervisor_fd is not None:
+                    nursery.start_soon(_end_with_supervisor, launch.supervisor_fd, nursery.cancel_scope)
+                await edge.wait(broker.failure)
+                nursery.cancel_scope.cancel()
+            if broker.failure.is_done:
+                return broker.failure.result()
+            await _leave(edge, broker)
+    return None
+
+
+async def _announce_ready(broker: Broker, launch: Launch) -> None:
+    while not broker.is_ready:  # noqa: ASYNC110 - the logic has no event for it, and this ends at the first success
+        await trio.sleep(READY_POLL_S)
+    log.info("ready: amqp://%s and http://%s", launch.amqp, launch.http)
+    if launch.supervisor_fd is not None:
+        try:
+            os.write(launch.supervisor_fd, b"\n")
+        except OSError:
+            pass  # It is gone, which `_end_with_supervisor` deals with.
+
+
+async def _end_on_signal(signals: AsyncIterator[int], running: trio.CancelScope) -> None:
+    log.info("stopping on %s", signal.Signals(await anext(signals)).name)
+    running.cancel()
+
+
+async def _end_with_supervisor(fd: int, running: trio.CancelScope) -> None:
+    await trio.lowlevel.wait_readable(fd)
+    log.info("stopping, as the process that started this member is gone")
+    running.cancel()
+
+
+async def _leave(edge: Edge, broker: Broker) -> None:
+    with trio.move_on_after(STOP_TIMEOUT_S) as waiting:
+        await edge.wait(edge.call(broker.stop))
+    if waiting.cancelled_caught:
+        log.warning("leaving took over %g s; stopping anyway", STOP_TIMEOUT_S)

@@ -1,0 +1,38 @@
+"""Settings of the whole process, for a program that holds many sockets and many messages."""
+
+from __future__ import annotations
+
+import gc
+import resource
+from typing import Final
+
+from qcluster.loop import loop
+
+# Tried in turn, as some systems call the hard limit infinite and then refuse less than that.
+OPEN_FILE_LIMITS: Final = (1 << 20, 1 << 16, 10240)
+# Above what a turn keeps alive, so that messages that flow through never start a collection.
+YOUNG_OBJECTS_PER_COLLECTION: Final = 20_000
+
+
+def raise_open_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for limit in OPEN_FILE_LIMITS:
+        wanted = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        if soft == resource.RLIM_INFINITY or wanted <= soft:
+            return
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (OSError, ValueError):
+            continue
+        return
+
+
+def calm_garbage_collector() -> None:
+    """Call once started: whatever exists by then is never scanned again."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS_PER_COLLECTION, 10, 10)
+
+
+def is_compiled() -> bool:
+    # The hot modules are compiled together or not at all.
+    return not loop.__file__.endswith((".py", ".pyc"))
