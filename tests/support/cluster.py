@@ -14,6 +14,9 @@ from tests.support.ports import HOST
 from tests.support.waiting import PATIENCE_S, eventually
 from tests.support.wire import Wire
 
+# A `detection_s` longer than any test: a frozen member stays in the list, and only a closed socket removes one.
+NEVER_S = 600
+
 
 class Broker:
     """Opens clients to members, which it knows by their index, and closes them after the test."""
