@@ -59,7 +59,7 @@ class Settings:
         _MEMBER.join_interval_s.default, "SECONDS", "The pause between attempts to join.", within=(0.01, 3600)
     )
     join_timeout_s: float = _setting(
-        _MEMBER.join_timeout_s.default, "SECONDS", "How long to try --join before giving up.", within=(0.1, 86400)
+        _MEMBER.join_timeout_s.default, "SECONDS", "How long to try to join before giving up.", within=(0.1, 86400)
     )
     detection_s: float = _setting(
         _MEMBER.detection_s.default, "SECONDS", "A member silent for this long has failed.", within=(0.1, 3600)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final, Literal, NewType, get_args
@@ -61,9 +62,11 @@ def _seconds(value: object) -> float:
 
 
 def _name(value: object) -> str:
-    if not re.fullmatch(r"\w[\w.@-]{0,62}", _text(value)):
+    # Some systems type an accent as a character of its own.
+    name = unicodedata.normalize("NFC", _text(value))
+    if not re.fullmatch(r"\w[\w.@-]{0,62}", name):
         raise ValueError("expected up to 63 letters, digits and _ . @ -, starting with a letter or digit")
-    return _text(value)
+    return name
 
 
 def _path(value: object) -> Path:
