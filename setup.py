@@ -11,6 +11,17 @@ from pathlib import Path
 from setuptools import setup
 
 HOT_MODULES = [
+    "qcluster/amqp/channel.py",
+    "qcluster/amqp/client.py",
+    "qcluster/amqp/connection.py",
+    "qcluster/amqp/deliveries.py",
+    "qcluster/amqp/publisher.py",
+    "qcluster/broker/routes.py",
+    "qcluster/cluster/dealing.py",
+    "qcluster/cluster/relay.py",
+    *sorted(str(path) for path in Path("qcluster/queues").glob("[!_]*.py")),
+    "qcluster/wire/message.py",
+    "qcluster/wire/text.py",
     "qcluster/loop/loop.py",
     "qcluster/loop/socket.py",
     "qcluster/wire/fields.py",

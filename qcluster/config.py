@@ -36,3 +36,8 @@ class MemberConfig:
     frame_max: int = 131072
     channel_max: int = 2047
     max_message_bytes: int = 16 << 20
+
+    @property
+    def tick_s(self) -> float:
+        """How often a member pings, redials and looks for silence."""
+        return min(self.detection_s / 8, 0.25)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Generic, TypeVar
 
-from qcluster.loop.loop import Loop
+from qcluster.loop.loop import Batcher, Loop
 
 T = TypeVar("T")
 
@@ -65,3 +65,31 @@ def spawn(coroutine: Coroutine[Any, Any, None]) -> None:
     except StopIteration:
         return
     awaited.when_done(lambda: spawn(coroutine))
+
+
+class _AfterBatches(Batcher):
+    def __init__(self, loop: Loop) -> None:
+        super().__init__(loop)
+        self.done: Pending[None] = Pending(loop)
+
+    def flush(self) -> None:
+        self.done.resolve(None)
+
+
+def after_batches(loop: Loop) -> Pending[None]:
+    """Resolves in this turn, once the batches collected so far have gone out, so that nothing overtakes them."""
+    waiter = _AfterBatches(loop)
+    waiter.schedule()
+    return waiter.done
+
+
+def start(loop: Loop, coroutine: Coroutine[Any, Any, None]) -> Pending[None]:
+    """Spawn `coroutine`, and return its end to wait for."""
+    ended: Pending[None] = Pending(loop)
+
+    async def run() -> None:
+        await coroutine
+        ended.resolve(None)
+
+    spawn(run())
+    return ended

@@ -17,7 +17,7 @@ import attrs
 import trio
 
 import qcluster
-from qcluster.amqp.connection import accept as accept_amqp
+from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
 from qcluster.config import Address, MemberConfig
 from qcluster.http.api import accept as accept_http

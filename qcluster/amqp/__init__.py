@@ -1,0 +1,1 @@
+"""The AMQP front end: connections and channels, as bytes in and bytes out."""

@@ -1,0 +1,161 @@
+"""One channel's consumers, its prefetch limits, and the deliveries that it has yet to settle."""
+
+from __future__ import annotations
+
+from typing import final
+
+from qcluster.amqp.client import Client
+from qcluster.broker.subscriptions import Subscription
+from qcluster.queues.consumers import Consumer
+from qcluster.queues.feeder import Feeder
+from qcluster.queues.inbox import MAX_GRANT_MESSAGES, Inbox
+from qcluster.queues.settlement import ACKED, REQUEUED
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.fields import encode_shortstr
+from qcluster.wire.frames import write_content, write_deliver
+from qcluster.wire.message import Message
+from qcluster.wire.methods import BasicCancel
+
+
+@final
+class Delivery:
+    def __init__(self, inbox: Inbox, seq: int, consumer: ChannelConsumer | None) -> None:
+        self.inbox = inbox
+        self.seq = seq
+        self.consumer = consumer
+
+
+@final
+class Deliveries:
+    def __init__(self, client: Client, channel: int) -> None:
+        self.client = client
+        self.channel = channel
+        self.consumers: dict[str, ChannelConsumer] = {}
+        # 0 is no limit. The first applies to consumers that start later.
+        self.consumer_prefetch = 0
+        self.channel_prefetch = 0
+        self.counted = 0
+        self.last_tag = 0
+        self.unacked: dict[int, Delivery] = {}
+        self._lowest_tag = 1
+
+    def set_prefetch(self, count: int, is_global: bool) -> None:
+        if is_global:
+            self.channel_prefetch = count
+        else:
+            self.consumer_prefetch = count
+            if self.client.qos_reaches_running_consumers:
+                for consumer in self.consumers.values():
+                    consumer.prefetch = count
+        self.wake_all()
+
+    def wake_all(self) -> None:
+        for consumer in self.consumers.values():
+            consumer.wake()
+
+    def record(self, inbox: Inbox, message: Message, consumer: ChannelConsumer | None, no_ack: bool) -> int:
+        """Returns the delivery tag."""
+        self.last_tag += 1
+        if no_ack:
+            inbox.settle(message.seq, ACKED)
+        else:
+            self.unacked[self.last_tag] = Delivery(inbox, message.seq, consumer)
+        return self.last_tag
+
+    def take(self, tag: int, multiple: bool) -> list[Delivery]:
+        """Remove the deliveries that an ack, nack or reject names."""
+        unacked = self.unacked
+        if multiple and tag == 0:
+            tag = self.last_tag
+        elif tag not in unacked:
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"unknown delivery tag {tag}")
+        if not multiple:
+            if tag == self._lowest_tag:
+                self._lowest_tag += 1
+            return [unacked.pop(tag)]
+        taken: list[Delivery] = []
+        if tag - self._lowest_tag > 4 * len(unacked):
+            # Single acks have left wide gaps.
+            for each in sorted([each for each in unacked if each <= tag]):
+                taken.append(unacked.pop(each))
+        else:
+            for each in range(self._lowest_tag, tag + 1):
+                delivery = unacked.get(each)
+                if delivery is not None:
+                    del unacked[each]
+                    taken.append(delivery)
+        self._lowest_tag = tag + 1
+        return taken
+
+    def settle(self, deliveries: list[Delivery], outcome: int) -> None:
+        woken: ChannelConsumer | None = None
+        for delivery in deliveries:
+            delivery.inbox.settle(delivery.seq, outcome)
+            consumer = delivery.consumer
+            if consumer is not None:
+                consumer.unacked -= 1
+                self.counted -= 1
+                if consumer is not woken:
+                    consumer.wake()
+                    woken = consumer
+        if self.channel_prefetch:
+            self.wake_all()
+
+    def requeue_all(self) -> None:
+        self.settle(self.take(0, True), REQUEUED)
+
+
+@final
+class ChannelConsumer(Consumer):
+    def __init__(self, deliveries: Deliveries, tag: str, no_ack: bool) -> None:
+        super().__init__()
+        self.tag = tag
+        self.prefetch = deliveries.consumer_prefetch
+        self.unacked = 0
+        self.subscription: Subscription | None = None
+        self._feeder: Feeder | None = None
+        self._deliveries = deliveries
+        self._client = deliveries.client
+        self._encoded_tag = encode_shortstr(tag)
+        self._no_ack = no_ack
+
+    def attach(self, subscription: Subscription) -> None:
+        self.subscription = subscription
+        self._feeder = subscription.record.engine.feeder
+        self._deliveries.consumers[self.tag] = self
+
+    def wake(self) -> None:
+        if self._feeder is not None:
+            self._feeder.wake(self)
+
+    def room(self) -> int:
+        if self._client.is_muted or self._client.socket.is_congested():
+            return 0
+        room = MAX_GRANT_MESSAGES
+        if not self._no_ack:
+            if self.prefetch:
+                room = self.prefetch - self.unacked
+            if self._deliveries.channel_prefetch:
+                room = min(room, self._deliveries.channel_prefetch - self._deliveries.counted)
+        return max(room, 0)
+
+    def deliver(self, inbox: Inbox, message: Message) -> None:
+        deliveries = self._deliveries
+        tag = deliveries.record(inbox, message, self, self._no_ack)
+        if not self._no_ack:
+            self.unacked += 1
+            deliveries.counted += 1
+        socket = self._client.socket
+        write_deliver(socket.out, deliveries.channel, self._encoded_tag, tag, message.redelivered, message.address)
+        write_content(socket.out, deliveries.channel, message.properties, message.body, self._client.frame_max)
+        socket.touch()
+
+    def cancelled(self) -> None:
+        # One that has not started is told after its Consume-Ok.
+        if self.is_started:
+            self.notify_cancelled()
+
+    def notify_cancelled(self) -> None:
+        self._deliveries.consumers.pop(self.tag, None)
+        if self._client.wants_cancel_notify:
+            self._client.send(self._deliveries.channel, BasicCancel(self.tag, nowait=True))

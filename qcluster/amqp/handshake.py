@@ -1,0 +1,170 @@
+"""Takes a new socket from the protocol header to an open connection, or hands it to the cluster if it is a link."""
+
+from __future__ import annotations
+
+import logging
+import platform
+
+from qcluster import __version__
+from qcluster.amqp.connection import Connection
+from qcluster.amqp.login import MECHANISMS, read_credentials
+from qcluster.amqp.terms import Terms
+from qcluster.broker.broker import Broker
+from qcluster.cluster import handshake as link
+from qcluster.loop.socket import Handler, Socket
+from qcluster.wire import methods
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.frames import HEARTBEAT, METHOD, PROTOCOL_HEADER, FrameReader, method_frame
+from qcluster.wire.method import Method
+
+log = logging.getLogger(__name__)
+
+HANDSHAKE_TIMEOUT_S = 10.0
+MIN_FRAME_MAX = 4096
+CAPABILITIES = (
+    "publisher_confirms",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "exchange_exchange_bindings",
+    "authentication_failure_close",
+    "consumer_priorities",
+    "per_consumer_qos",
+)
+
+
+def accept(broker: Broker, socket: Socket) -> None:
+    socket.handler = Handshake(broker, socket)
+
+
+class Handshake(Handler):
+    def __init__(self, broker: Broker, socket: Socket) -> None:
+        self._broker = broker
+        self._config = broker.config
+        self._socket = socket
+        self._header = b""
+        self._reader = FrameReader(broker.config.frame_max)
+        self._terms = Terms({})
+        self._expected: type[Method] | None = methods.ConnectionStartOk
+        self._deadline = broker.loop.call_later(HANDSHAKE_TIMEOUT_S, socket.close)
+
+    def received(self, data: bytes) -> None:
+        if missing := len(PROTOCOL_HEADER) - len(self._header):
+            self._header += data[:missing]
+            data = data[missing:]
+            if len(self._header) == len(PROTOCOL_HEADER):
+                self._greet()
+        self._reader.feed(data)
+        self._process()
+
+    def lost(self, reason: str, refused: bool) -> None:
+        self._deadline.cancel()
+        self._expected = None
+
+    def _greet(self) -> None:
+        if self._header != PROTOCOL_HEADER:
+            self._socket.write(PROTOCOL_HEADER)
+            self._close(f"it does not start with the AMQP 0-9-1 header but with {self._header!r}")
+            return
+        properties = {
+            "product": "qcluster",
+            "version": __version__,
+            "platform": f"Python {platform.python_version()}",
+            "capabilities": dict.fromkeys(CAPABILITIES, True),
+        }
+        self._send(methods.ConnectionStart(0, 9, properties, " ".join(MECHANISMS).encode(), b"en_US"))
+
+    def _process(self, postponed: Method | None = None) -> None:
+        reader = self._reader
+        method = postponed
+        try:
+            if method is not None and self._expected is not None:
+                self._socket.set_paused(False)
+                self._on_method(method)
+            while self._expected is not None and not self._socket.paused:
+                method = None
+                if not reader.advance():
+                    break
+                if reader.kind == HEARTBEAT:
+                    continue
+                if reader.kind != METHOD or reader.channel != 0:
+                    raise AmqpError(Reply.UNEXPECTED_FRAME, f"expected {self._expected.NAME} on channel 0")
+                method = methods.decode_method(reader.payload())
+                self._on_method(method)
+        except AmqpError as error:
+            if error.code != Reply.ACCESS_REFUSED:
+                ids = (method.CLASS_ID, method.METHOD_ID) if method else (0, 0)
+                self._send(methods.ConnectionClose(error.code, error.text, *ids))
+            elif self._terms.has_capability("authentication_failure_close"):
+                self._send(methods.ConnectionClose(error.code, error.text))
+            self._close(str(error))
+
+    def _on_method(self, method: Method) -> None:
+        match method:
+            case methods.ConnectionClose():
+                self._send(methods.ConnectionCloseOk())
+                self._expected = None
+                self._socket.close()
+            case _ if self._expected is not None and not isinstance(method, self._expected):
+                raise AmqpError(Reply.COMMAND_INVALID, f"expected {self._expected.NAME}, not {method.NAME}")
+            case methods.ConnectionStartOk(mechanism=link.MECHANISM):
+                self._broker.cluster.accept_link(self._socket, method.response, self._hand_over())
+            case methods.ConnectionStartOk():
+                self._terms = Terms(method.client_properties)
+                self._log_in(method)
+            case methods.ConnectionTuneOk():
+                self._tune(method)
+            case methods.ConnectionOpen():
+                self._open(method)
+
+    def _log_in(self, method: methods.ConnectionStartOk) -> None:
+        ready = self._broker.cluster.ready
+        if not ready.is_done:
+            # Until this member is synchronised, it does not even know the users.
+            self._socket.set_paused(True)
+            ready.when_done(lambda: self._process(method))
+            return
+        user, password = read_credentials(method.mechanism, method.response)
+        if not self._broker.authenticate(user, password, self._socket.host):
+            raise AmqpError(
+                Reply.ACCESS_REFUSED,
+                f"Login was refused using authentication mechanism {method.mechanism}. "
+                f"The name or password of '{user}' is wrong, or it may not log in from {self._socket.host}",
+            )
+        self._terms.user = user
+        self._expected = methods.ConnectionTuneOk
+        self._send(methods.ConnectionTune(self._config.channel_max, self._config.frame_max, self._config.heartbeat_s))
+
+    def _tune(self, method: methods.ConnectionTuneOk) -> None:
+        config, terms = self._config, self._terms
+        # 0 asks for no limit, which a client cannot have; it gets the broker's.
+        terms.channel_max = method.channel_max or config.channel_max
+        terms.frame_max = method.frame_max or config.frame_max
+        terms.heartbeat_s = method.heartbeat
+        if terms.channel_max > config.channel_max:
+            raise AmqpError(Reply.NOT_ALLOWED, f"channel_max={terms.channel_max} is over {config.channel_max}")
+        if not MIN_FRAME_MAX <= terms.frame_max <= config.frame_max:
+            raise AmqpError(
+                Reply.NOT_ALLOWED, f"frame_max={terms.frame_max} is not from {MIN_FRAME_MAX} to {config.frame_max}"
+            )
+        self._expected = methods.ConnectionOpen
+
+    def _open(self, method: methods.ConnectionOpen) -> None:
+        if link.CAPABILITY in method.capabilities.split():
+            raise AmqpError(Reply.NOT_ALLOWED, f"{link.CAPABILITY} needs proof of the cluster secret")
+        self._terms.vhost = method.virtual_host
+        connection = self._socket.handler = Connection(self._broker, self._socket, self._terms)
+        self._send(methods.ConnectionOpenOk())
+        connection.received(self._hand_over())
+
+    def _hand_over(self) -> bytes:
+        self._deadline.cancel()
+        self._expected = None
+        return self._reader.take_rest()
+
+    def _send(self, method: Method) -> None:
+        self._socket.write(method_frame(0, method))
+
+    def _close(self, why: str) -> None:
+        log.warning("refused a connection from %s:%d: %s", self._socket.host, self._socket.port, why)
+        self._expected = None
+        self._socket.close()

@@ -1,0 +1,134 @@
+"""Which arguments a declare may have, and when two declares of one name agree. The rules are RabbitMQ's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qcluster.topology.entities import Exchange, QueueSpec
+from qcluster.topology.matchers import MATCHERS
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.tables import Table
+from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
+
+MAX_DURATION_MS = 315_360_000_000
+MAX_INTEGER = 2**63 - 1
+
+# Returns what was expected, if the value is not that.
+Check = Callable[[object], str | None]
+
+
+def _integer(lowest: int, highest: int = MAX_INTEGER) -> Check:
+    def check(value: object) -> str | None:
+        return None if type(value) is int and lowest <= value <= highest else f"an integer from {lowest} to {highest}"
+
+    return check
+
+
+def _one_of(*choices: str) -> Check:
+    return lambda value: None if value in choices else f"one of {', '.join(choices)}"
+
+
+def _name(value: object) -> str | None:
+    fits = isinstance(value, str) and len(encode_text(value)) <= MAX_SHORTSTR_BYTES
+    return None if fits else f"a string of at most {MAX_SHORTSTR_BYTES} bytes"
+
+
+def _boolean(value: object) -> str | None:
+    return None if isinstance(value, bool) else "a boolean"
+
+
+# A redeclare must agree on each of these. Any other argument is kept and has no effect.
+QUEUE_ARGUMENTS: dict[str, Check] = {
+    "x-queue-type": _one_of("classic"),
+    "x-stale-consumer": _one_of("pass-on", "hold", "discard"),
+    "x-stale-consumer-hold-ms": _integer(0, MAX_DURATION_MS),
+    "x-message-ttl": _integer(0, MAX_DURATION_MS),
+    "x-expires": _integer(1, MAX_DURATION_MS),
+    "x-dead-letter-exchange": _name,
+    "x-dead-letter-routing-key": _name,
+    "x-max-length": _integer(0),
+    "x-max-length-bytes": _integer(0),
+    "x-overflow": _one_of("drop-head", "reject-publish", "reject-publish-dlx"),
+    "x-max-priority": _integer(0, 255),
+    "x-single-active-consumer": _boolean,
+    "x-queue-placement": _one_of("spread", "single"),
+    "x-queue-mode": _one_of("default", "lazy"),
+    "x-queue-version": _integer(1, 2),
+    "x-queue-leader-locator": _one_of("client-local", "balanced"),
+    "x-queue-master-locator": _name,
+}
+QUEUE_DEFAULTS: Table = {"x-queue-type": "classic"}
+# These belong to quorum queues and streams.
+NOT_FOR_CLASSIC_QUEUES = (
+    "x-delivery-limit",
+    "x-dead-letter-strategy",
+    "x-quorum-initial-group-size",
+    "x-max-age",
+    "x-stream-max-segment-size-bytes",
+    "x-initial-cluster-size",
+)
+EXCHANGE_ARGUMENTS: dict[str, Check] = {"alternate-exchange": _name}
+CONSUMER_ARGUMENTS: dict[str, Check] = {"x-priority": _integer(-MAX_INTEGER - 1)}
+
+
+def check_queue(spec: QueueSpec) -> None:
+    arguments = spec.table
+    _check_all(QUEUE_ARGUMENTS, arguments, spec)
+    for name in NOT_FOR_CLASSIC_QUEUES:
+        if name in arguments:
+            raise _invalid(name, spec, "a classic queue cannot honour it")
+    if "x-dead-letter-routing-key" in arguments and "x-dead-letter-exchange" not in arguments:
+        raise _invalid("x-dead-letter-routing-key", spec, "it needs x-dead-letter-exchange")
+
+
+def check_exchange(exchange: Exchange) -> None:
+    if exchange.type not in MATCHERS:
+        raise AmqpError(Reply.PRECONDITION_FAILED, f"unknown exchange type '{exchange.type}'")
+    _check_all(EXCHANGE_ARGUMENTS, exchange.table, exchange)
+
+
+def check_consumer(arguments: Table, queue: QueueSpec) -> None:
+    _check_all(CONSUMER_ARGUMENTS, arguments, queue)
+
+
+def check_same_queue(received: QueueSpec, current: QueueSpec) -> None:
+    _check_same(received, current, ("durable", "auto_delete"), QUEUE_ARGUMENTS, QUEUE_DEFAULTS)
+
+
+def check_same_exchange(received: Exchange, current: Exchange) -> None:
+    _check_same(received, current, ("type", "durable", "auto_delete", "internal"), EXCHANGE_ARGUMENTS, {})
+
+
+def _check_all(checks: dict[str, Check], arguments: Table, subject: QueueSpec | Exchange) -> None:
+    for name, value in arguments.items():
+        if name in checks and (expected := checks[name](value)):
+            raise _invalid(name, subject, f"expected {expected}, got {value!r}")
+
+
+def _invalid(name: str, subject: QueueSpec | Exchange, why: str) -> AmqpError:
+    return AmqpError(Reply.PRECONDITION_FAILED, f"invalid arg '{name}' for {subject}: {why}")
+
+
+def _check_same(
+    received: QueueSpec | Exchange,
+    current: QueueSpec | Exchange,
+    flags: tuple[str, ...],
+    arguments: dict[str, Check],
+    defaults: Table,
+) -> None:
+    pairs = [(flag, getattr(received, flag), getattr(current, flag)) for flag in flags]
+    if received.arguments != current.arguments:
+        theirs, ours = defaults | received.table, defaults | current.table
+        pairs += [(name, theirs.get(name), ours.get(name)) for name in arguments]
+    for name, got, has in pairs:
+        if got != has:
+            raise AmqpError(
+                Reply.PRECONDITION_FAILED,
+                f"inequivalent arg '{name}' for {current}: received {_show(got)} but current is {_show(has)}",
+            )
+
+
+def _show(value: object) -> str:
+    if value is None:
+        return "none"
+    return f"'{str(value).lower() if isinstance(value, bool) else value}'"

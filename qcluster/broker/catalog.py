@@ -1,0 +1,123 @@
+"""Every queue that this member knows, shared or private, with its engine and its consumers everywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import attrs
+
+from qcluster.loop.loop import Loop
+from qcluster.queues.queue import Queue
+from qcluster.topology.entities import Key, QueueSpec, private_key
+from qcluster.topology.topology import Topology, Update
+
+DEFAULT_HOLD_MS = 1000
+
+
+@attrs.define(eq=False)
+class QueueRecord:
+    spec: QueueSpec
+    engine: Queue
+    # The member whose client declared it exclusive. Empty for a shared queue.
+    owner: str = ""
+    # For each consumer on any member, by member and id, whether it is exclusive. Oldest first.
+    consumers: dict[tuple[str, str], bool] = attrs.Factory(dict)
+
+    @property
+    def id(self) -> str:
+        return self.engine.id
+
+    @property
+    def key(self) -> Key:
+        """What bindings to it lead to."""
+        return private_key(self.id) if self.owner else self.spec.key
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.engine.is_closed
+
+
+class Catalog:
+    def __init__(self, loop: Loop, topology: Topology) -> None:
+        # Under each of their creation ids.
+        self.engines: dict[str, Queue] = {}
+        self.on_add: list[Callable[[QueueRecord], None]] = []
+        self.on_remove: list[Callable[[QueueRecord], None]] = []
+        self._loop = loop
+        self._by_id: dict[str, QueueRecord] = {}
+        self._by_key: dict[Key, QueueRecord] = {}
+        # Several only after a merge, until the clash is settled.
+        self._private_by_name: dict[Key, list[QueueRecord]] = {}
+        topology.watchers.append(self._follow_topology)
+
+    def all(self) -> list[QueueRecord]:
+        return list(self._by_key.values())
+
+    def with_id(self, queue_id: str) -> QueueRecord | None:
+        return self._by_id.get(queue_id)
+
+    def with_key(self, key: Key) -> QueueRecord | None:
+        if key in self._by_key:
+            return self._by_key[key]
+        private = self._private_by_name.get(key)
+        return private[0] if private else None
+
+    def named(self, vhost: str, name: str) -> QueueRecord | None:
+        return self.with_key((QueueSpec.KIND, vhost, name))
+
+    def namesakes(self, spec: QueueSpec) -> list[QueueRecord]:
+        shared = self._by_key.get(spec.key)
+        return [*([shared] if shared else []), *self._private_by_name.get(spec.key, ())]
+
+    def add(self, spec: QueueSpec, owner: str = "") -> QueueRecord:
+        record = QueueRecord(spec, Queue(self._loop, spec.creations[0]), owner)
+        self._by_key[record.key] = record
+        if owner:
+            self._private_by_name.setdefault(spec.key, []).append(record)
+        self._adopt(record, spec)
+        for watcher in self.on_add:
+            watcher(record)
+        return record
+
+    def remove(self, record: QueueRecord) -> None:
+        del self._by_key[record.key]
+        self._drop_ids(record)
+        if record.owner:
+            self._private_by_name[record.spec.key].remove(record)
+            if not self._private_by_name[record.spec.key]:
+                del self._private_by_name[record.spec.key]
+        record.engine.close()
+        for watcher in self.on_remove:
+            watcher(record)
+
+    def _drop_ids(self, record: QueueRecord) -> None:
+        for creation in record.spec.creations:
+            del self._by_id[creation], self.engines[creation]
+
+    def _adopt(self, record: QueueRecord, spec: QueueSpec) -> None:
+        record.spec = spec
+        engine = record.engine
+        engine.id = spec.creations[0]
+        for creation in spec.creations:
+            self._by_id[creation], self.engines[creation] = record, engine
+        arguments = spec.table
+        policy = arguments.get("x-stale-consumer")
+        engine.feeder.discards = policy == "discard"
+        hold_ms = arguments.get("x-stale-consumer-hold-ms", DEFAULT_HOLD_MS) if policy == "hold" else 0
+        engine.feeder.hold_s = hold_ms / 1000
+
+    def _follow_topology(self, updates: list[Update]) -> None:
+        for old, new in updates:
+            if old == new:
+                continue
+            record = self._by_key[old.key] if isinstance(old, QueueSpec) else None
+            spec = new if isinstance(new, QueueSpec) else None
+            if record and spec and not set(spec.creations).isdisjoint(record.spec.creations):
+                self._drop_ids(record)
+                self._adopt(record, spec)
+                continue
+            # With no creation in common, it is a later queue of the same name, and inherits nothing.
+            if record:
+                self.remove(record)
+            if spec:
+                self.add(spec)

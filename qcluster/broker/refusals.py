@@ -1,0 +1,30 @@
+"""Errors that several operations share, in the words that RabbitMQ's clients know."""
+
+from __future__ import annotations
+
+from qcluster.topology.entities import describe
+from qcluster.wire.errors import AmqpError, Reply
+
+
+def not_found(kind: str, vhost: str, name: str) -> AmqpError:
+    return AmqpError(Reply.NOT_FOUND, f"no {describe(kind, vhost, name)}")
+
+
+def locked(vhost: str, name: str) -> AmqpError:
+    return AmqpError(
+        Reply.RESOURCE_LOCKED,
+        f"cannot obtain exclusive access to locked {describe('queue', vhost, name)}: "
+        "another connection owns it, or it was declared with a different exclusive flag",
+    )
+
+
+def in_use(subject: object) -> AmqpError:
+    return AmqpError(Reply.PRECONDITION_FAILED, f"{subject} in use")
+
+
+def reserved_name(kind: str, name: str) -> AmqpError:
+    return AmqpError(Reply.ACCESS_REFUSED, f"{kind} name '{name}' contains reserved prefix 'amq.*'")
+
+
+def default_exchange() -> AmqpError:
+    return AmqpError(Reply.ACCESS_REFUSED, "operation not permitted on the default exchange")

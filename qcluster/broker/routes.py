@@ -1,0 +1,93 @@
+"""Where a publish goes. Routing happens once, here, on the member that took it."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from qcluster.broker import refusals
+from qcluster.broker.catalog import Catalog
+from qcluster.cluster.relay import Proxy, Relays, RelaySender, enqueue_copies
+from qcluster.queues.queue import Queue
+from qcluster.queues.receipts import Receipt
+from qcluster.topology.router import Router
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.fields import encode_shortstr
+from qcluster.wire.message import Message
+from qcluster.wire.tables import Table
+
+MAX_CACHED_ROUTES: Final = 1 << 15
+
+
+@final
+class Route:
+    def __init__(self, exchange: str, routing_key: str) -> None:
+        self.exchange = exchange
+        self.routing_key = routing_key
+        self.address = encode_shortstr(exchange) + encode_shortstr(routing_key)
+        self.queues: list[Queue] = []
+        # One for each member that has any of the other queues.
+        self.proxies: list[Proxy] = []
+        # Then the route holds for one message only.
+        self.used_headers = False
+
+    def is_empty(self) -> bool:
+        return not self.queues and not self.proxies
+
+    def needs_receipt(self, message: Message) -> bool:
+        """Whether the message is not yet safe when `send` returns."""
+        return len(self.proxies) > 0
+
+    def send(self, message: Message, receipt: Receipt | None) -> RelaySender | None:
+        """Returns what the publisher must wait for before it sends more, if anything."""
+        exhausted: RelaySender | None = None
+        for proxy in self.proxies:
+            if not proxy.sender.send(proxy, message, receipt):
+                exhausted = proxy.sender
+        enqueue_copies(self.queues, message)
+        return exhausted
+
+
+@final
+class Routes:
+    def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays) -> None:
+        self._me = me
+        self._router = router
+        self._catalog = catalog
+        self._relays = relays
+        self._caches: dict[str, dict[bytes, Route]] = {}
+
+    def cache(self, vhost: str) -> dict[bytes, Route]:
+        """Routes by the raw bytes of a publish method. It is emptied whenever one might have changed."""
+        return self._caches.setdefault(vhost, {})
+
+    def remember(self, vhost: str, publish: bytes, route: Route) -> None:
+        cache = self.cache(vhost)
+        if len(cache) >= MAX_CACHED_ROUTES:
+            cache.clear()
+        cache[publish] = route
+
+    def invalidate(self) -> None:
+        for cache in self._caches.values():
+            cache.clear()
+
+    def check_publishable(self, vhost: str, name: str) -> None:
+        exchange = self._router.exchange(vhost, name)
+        if exchange is None:
+            raise refusals.not_found("exchange", vhost, name)
+        if exchange.internal:
+            raise AmqpError(Reply.ACCESS_REFUSED, f"cannot publish to internal {exchange}")
+
+    def find(self, vhost: str, exchange: str, routing_keys: list[str], headers: Table) -> Route:
+        destinations = self._router.route(vhost, exchange, routing_keys, headers)
+        route = Route(exchange, routing_keys[0])
+        route.used_headers = destinations.used_headers
+        elsewhere: dict[str, list[str]] = {}
+        for record in dict.fromkeys([self._catalog.with_key(key) for key in destinations.queues]):
+            if record is None:
+                continue
+            if record.owner in ("", self._me):
+                route.queues.append(record.engine)
+            else:
+                elsewhere.setdefault(record.owner, []).append(record.id)
+        route.proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
+        return route

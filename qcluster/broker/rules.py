@@ -1,0 +1,175 @@
+"""What each declare, bind and delete does to the topology. The leader's answer is the one that counts."""
+
+from __future__ import annotations
+
+import attrs
+
+from qcluster.broker import refusals
+from qcluster.broker.arguments import check_exchange, check_queue, check_same_exchange, check_same_queue
+from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.loop.loop import Loop
+from qcluster.topology.entities import Binding, Exchange, Key, QueueSpec, describe
+from qcluster.topology.matchers import check_headers_binding
+from qcluster.topology.state import Edit
+from qcluster.topology.topology import Topology
+from qcluster.wire import methods
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.method import Method
+from qcluster.wire.tables import canonical_table, decode_table
+
+RESERVED_PREFIX = "amq."
+# A granted name is kept this long for its owner to announce the queue.
+CLAIM_S = 5.0
+
+BindMethod = methods.QueueBind | methods.QueueUnbind | methods.ExchangeBind | methods.ExchangeUnbind
+
+
+@attrs.frozen
+class _Claim:
+    queue_id: str
+    until: float
+
+
+def spec_of(vhost: str, declare: methods.QueueDeclare, creation: str) -> QueueSpec:
+    arguments = canonical_table(declare.arguments)
+    durable = declare.durable and not declare.exclusive
+    return QueueSpec(vhost, declare.queue, (creation,), durable, declare.auto_delete, arguments)
+
+
+def binding_of(vhost: str, method: BindMethod, private_id: str = "") -> Binding:
+    arguments = canonical_table(method.arguments)
+    if isinstance(method, methods.QueueBind | methods.QueueUnbind):
+        return Binding(vhost, method.exchange, method.queue, method.routing_key, arguments, False, private_id)
+    return Binding(vhost, method.source, method.destination, method.routing_key, arguments, True)
+
+
+class Rules:
+    def __init__(self, loop: Loop, topology: Topology, catalog: Catalog) -> None:
+        self._loop = loop
+        self._router = topology.router
+        self._catalog = catalog
+        self._claims: dict[Key, _Claim] = {}
+        catalog.on_add.append(self._release_claim)
+
+    def decide(self, vhost: str, method: Method, creation: str) -> Edit:
+        match method:
+            case methods.ExchangeDeclare():
+                return self._declare_exchange(vhost, method)
+            case methods.ExchangeDelete():
+                return self._delete_exchange(vhost, method)
+            case methods.QueueDeclare():
+                return self._declare_queue(spec_of(vhost, method, creation), method.exclusive)
+            case methods.QueueDelete():
+                return self._delete_queue(method, creation)
+            case methods.QueueBind() | methods.ExchangeBind():
+                return self._bind(binding_of(vhost, method))
+            case methods.QueueUnbind() | methods.ExchangeUnbind():
+                return self._unbind(binding_of(vhost, method))
+        raise AmqpError(Reply.COMMAND_INVALID, f"{method.NAME} does not change the topology")
+
+    def check_source(self, binding: Binding) -> None:
+        _refuse_default_exchange(binding)
+        source = self._router.exchange(binding.vhost, binding.source)
+        if source is None:
+            raise refusals.not_found("exchange", binding.vhost, binding.source)
+        if source.type == "headers":
+            check_headers_binding(decode_table(binding.arguments))
+
+    def _declare_exchange(self, vhost: str, method: methods.ExchangeDeclare) -> Edit:
+        arguments = canonical_table(method.arguments)
+        exchange = Exchange(
+            vhost, method.exchange, method.type, method.durable, method.auto_delete, method.internal, arguments
+        )
+        if not exchange.name:
+            raise refusals.default_exchange()
+        check_exchange(exchange)
+        if current := self._router.exchange(vhost, exchange.name):
+            check_same_exchange(exchange, current)
+            return Edit()
+        if exchange.name.startswith(RESERVED_PREFIX):
+            raise refusals.reserved_name("exchange", exchange.name)
+        return Edit([exchange])
+
+    def _delete_exchange(self, vhost: str, method: methods.ExchangeDelete) -> Edit:
+        if not method.exchange:
+            raise refusals.default_exchange()
+        if method.exchange.startswith(RESERVED_PREFIX):
+            subject = describe("exchange", vhost, method.exchange)
+            raise AmqpError(Reply.ACCESS_REFUSED, f"deletion of system {subject} not allowed")
+        exchange = self._router.exchange(vhost, method.exchange)
+        if exchange is None:
+            return Edit()
+        if method.if_unused and self._router.count_from(exchange.key):
+            raise refusals.in_use(exchange)
+        return self._removing(exchange.key)
+
+    def _declare_queue(self, spec: QueueSpec, is_private: bool) -> Edit:
+        current = self._catalog.with_key(spec.key)
+        claim = self._claims.get(spec.key)
+        is_claimed = claim is not None and claim.until > self._loop.now and claim.queue_id != spec.creations[0]
+        if is_claimed or (current is not None and (current.owner or is_private)):
+            raise refusals.locked(spec.vhost, spec.name)
+        if current is not None:
+            check_same_queue(spec, current.spec)
+            return Edit()
+        check_queue(spec)
+        if not is_private:
+            return Edit([spec])
+        self._claims = {key: claim for key, claim in self._claims.items() if claim.until > self._loop.now}
+        self._claims[spec.key] = _Claim(spec.creations[0], self._loop.now + CLAIM_S)
+        return Edit()
+
+    def _release_claim(self, record: QueueRecord) -> None:
+        self._claims.pop(record.spec.key, None)
+
+    def _delete_queue(self, method: methods.QueueDelete, creation: str) -> Edit:
+        record = self._catalog.with_id(creation) if creation else None
+        if record is None:
+            return Edit()
+        if method.if_unused and record.consumers:
+            raise refusals.in_use(record.spec)
+        return self._removing(record.key)
+
+    def _bind(self, binding: Binding) -> Edit:
+        self.check_source(binding)
+        if binding.to_exchange:
+            if self._router.exchange(binding.vhost, binding.destination) is None:
+                raise refusals.not_found("exchange", binding.vhost, binding.destination)
+        elif (record := self._catalog.with_key(binding.destination_key)) is None:
+            raise refusals.not_found("queue", binding.vhost, binding.destination)
+        elif record.owner:
+            raise refusals.locked(binding.vhost, binding.destination)
+        return Edit() if self._router.has(binding) else Edit([binding])
+
+    def _unbind(self, binding: Binding) -> Edit:
+        _refuse_default_exchange(binding)
+        return self._removing(None, binding) if self._router.has(binding) else Edit()
+
+    def _removing(self, entity: Key | None, binding: Binding | None = None) -> Edit:
+        """Removes an entity with its bindings, or one binding, and the auto-delete exchanges left without any."""
+        entities = [entity] if entity else []
+        removed: dict[Key, None] = dict.fromkeys(entities)
+        bindings = [binding] if binding else []
+        lost_by_source: dict[Key, int] = {}
+        while entities or bindings:
+            if not bindings:
+                key = entities.pop()
+                bindings = [*self._router.bindings_to(key), *self._router.bindings_from(key)]
+                continue
+            each = bindings.pop()
+            # The owner of a private queue removes its bindings itself.
+            if each.private_id or each.key in removed:
+                continue
+            removed[each.key] = None
+            lost = lost_by_source[each.source_key] = lost_by_source.get(each.source_key, 0) + 1
+            source = self._router.exchange(each.vhost, each.source)
+            is_last = lost == self._router.count_from(each.source_key)
+            if is_last and source is not None and source.auto_delete and source.key not in removed:
+                removed[source.key] = None
+                entities.append(source.key)
+        return Edit(removes=list(removed))
+
+
+def _refuse_default_exchange(binding: Binding) -> None:
+    if not binding.source or (binding.to_exchange and not binding.destination):
+        raise refusals.default_exchange()

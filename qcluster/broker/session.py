@@ -1,0 +1,197 @@
+"""What one client connection can do in one virtual host: the interface between front ends and the broker.
+
+Requests are AMQP methods, whatever the front end speaks. Refusals are `AmqpError`s.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from qcluster.broker import refusals
+from qcluster.broker.arguments import check_consumer, check_queue, check_same_queue
+from qcluster.broker.catalog import QueueRecord
+from qcluster.broker.census import Fetched
+from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
+from qcluster.broker.subscriptions import Subscription
+from qcluster.loop.pending import Pending
+from qcluster.queues.consumers import Consumer, rank_of
+from qcluster.wire import methods
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.method import Method
+
+if TYPE_CHECKING:
+    from qcluster.broker.broker import Broker
+
+MAX_COUNT = 2**32 - 1
+
+
+@attrs.frozen
+class QueueStatus:
+    name: str
+    messages: int
+    consumers: int
+
+
+class Session:
+    def __init__(self, broker: Broker, user: str, vhost: str, evict: Callable[[AmqpError], None]) -> None:
+        self.user = user
+        self.vhost = vhost
+        # Closes the client's connection.
+        self.evict = evict
+        self.routes = broker.routes
+        self._broker = broker
+        self._traffic = broker.cluster.traffic
+        self._private: dict[QueueRecord, None] = {}
+        self._claiming: dict[str, Pending[None]] = {}
+        self._is_closed = False
+
+    def new_name(self, prefix: str) -> str:
+        return prefix + base64.urlsafe_b64encode(self._broker.loop.random.randbytes(16)).decode().rstrip("=")
+
+    async def change(self, method: Method, creation: str = "") -> None:
+        """Declare, delete, bind or unbind an exchange."""
+        cluster = self._broker.cluster
+        if cluster.replica.is_stable:
+            try:
+                if not self._broker.rules.decide(self.vhost, method, creation):
+                    return
+            except AmqpError as error:
+                # What is missing here may be on its way.
+                if error.code not in (Reply.NOT_FOUND, Reply.RESOURCE_LOCKED, Reply.PRECONDITION_FAILED):
+                    raise
+        await cluster.requests.submit(self.vhost, method, creation)
+
+    def check_exchange(self, name: str) -> None:
+        if not name:
+            raise refusals.default_exchange()
+        if self._broker.topology.router.exchange(self.vhost, name) is None:
+            raise refusals.not_found("exchange", self.vhost, name)
+
+    async def declare_queue(self, method: methods.QueueDeclare) -> QueueStatus:
+        if not method.passive:
+            is_chosen = bool(method.queue)
+            if method.queue.startswith(RESERVED_PREFIX):
+                raise refusals.reserved_name("queue", method.queue)
+            method.queue = method.queue or self.new_name("amq.gen-")
+            is_new = self._broker.catalog.named(self.vhost, method.queue) is None
+            if method.exclusive:
+                await self._declare_private(method, is_chosen)
+            else:
+                await self.change(method, self._broker.loop.new_id())
+            if is_new or method.nowait or self._broker.catalog.named(self.vhost, method.queue) is None:
+                return QueueStatus(method.queue, 0, 0)
+        record = self._queue(method.queue)
+        messages = await self._broker.census.count(record)
+        return QueueStatus(method.queue, min(messages, MAX_COUNT), len(record.consumers))
+
+    async def bind_queue(self, method: methods.QueueBind) -> None:
+        record = self._own(method.queue)
+        if record is None:
+            await self.change(method)
+            return
+        binding = binding_of(self.vhost, method, record.id)
+        self._broker.rules.check_source(binding)
+        self._broker.private.bind(record, binding)
+        await self._traffic.propagate()
+
+    async def unbind_queue(self, method: methods.QueueUnbind) -> None:
+        record = self._broker.catalog.named(self.vhost, method.queue)
+        if record is None or not record.owner or not method.exchange:
+            await self.change(method)
+            return
+        binding = binding_of(self.vhost, method, record.id)
+        if self._broker.topology.router.has(binding):
+            await self._settled(self._broker.private.unbind(self._queue(method.queue), binding))
+
+    async def purge_queue(self, name: str) -> int:
+        return min(await self._broker.census.count(self._queue(name), purge=True), MAX_COUNT)
+
+    async def delete_queue(self, method: methods.QueueDelete) -> int:
+        if self._broker.catalog.named(self.vhost, method.queue) is None:
+            await self.change(method)
+            return 0
+        record = self._queue(method.queue)
+        messages = await self._broker.census.count(record)
+        if method.if_empty and messages:
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"{record.spec} not empty")
+        if method.if_empty and record.spec.durable and (absent := self._broker.cluster.absent()):
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"{record.spec} may not be empty: {', '.join(absent)} is absent")
+        if method.if_unused and record.consumers:
+            raise refusals.in_use(record.spec)
+        if record.owner:
+            await self._settled(self._broker.private.delete(record))
+        else:
+            await self.change(method, record.id)
+        return min(messages, MAX_COUNT)
+
+    def subscribe(self, method: methods.BasicConsume, consumer: Consumer) -> Subscription:
+        """Follow it with `establish`, and then the subscription's `start`."""
+        record = self._queue(method.queue)
+        check_consumer(method.arguments, record.spec)
+        consumer.rank = rank_of(method.arguments.get("x-priority", 0))
+        return self._broker.subscriptions.add(record, consumer, method.exclusive)
+
+    async def establish(self, subscription: Subscription) -> None:
+        await self._broker.subscriptions.establish(subscription)
+
+    async def unsubscribe(self, subscriptions: list[Subscription], has_settled: bool = False) -> None:
+        """Deliveries stop at once. With `has_settled`, it also waits for settlements to reach their holders."""
+        deletes = [delete for each in subscriptions for delete in self._broker.subscriptions.remove(each)]
+        if has_settled or deletes or any(not each.record.owner or each.record.is_deleted for each in subscriptions):
+            await self._settled(deletes)
+
+    async def get(self, name: str) -> Fetched | None:
+        return await self._broker.census.get(self._queue(name))
+
+    async def close(self) -> None:
+        self._is_closed = True
+        self._broker.sessions.pop(self, None)
+        if records := [record for record in self._private if not record.is_deleted]:
+            await self._settled([delete for record in records for delete in self._broker.private.delete(record)])
+
+    async def _settled(self, automatic_deletes: list[Pending[None]]) -> None:
+        await self._traffic.propagate()
+        for delete in automatic_deletes:
+            try:
+                await delete
+            except AmqpError:
+                pass  # It has come into use again.
+
+    def _own(self, name: str) -> QueueRecord | None:
+        record = self._broker.catalog.named(self.vhost, name)
+        return record if record in self._private else None
+
+    def _queue(self, name: str) -> QueueRecord:
+        record = self._broker.catalog.named(self.vhost, name)
+        if record is None:
+            raise refusals.not_found("queue", self.vhost, name)
+        if record.owner and record not in self._private:
+            raise refusals.locked(self.vhost, name)
+        return record
+
+    async def _declare_private(self, method: methods.QueueDeclare, is_chosen: bool) -> None:
+        broker = self._broker
+        spec = spec_of(self.vhost, method, broker.loop.new_id())
+        while earlier := self._claiming.get(spec.name):
+            await earlier
+        if record := self._own(spec.name):
+            check_same_queue(spec, record.spec)
+            return
+        if is_chosen:
+            # Only a name that a client chose can clash, so only that needs the leader.
+            self._claiming[spec.name] = broker.cluster.requests.submit(self.vhost, method, spec.creations[0])
+            try:
+                await self._claiming[spec.name]
+            finally:
+                del self._claiming[spec.name]
+        else:
+            check_queue(spec)
+        record = broker.private.declare(spec, self.evict)
+        self._private = {each: None for each in (*self._private, record) if not each.is_deleted}
+        if self._is_closed:
+            broker.private.delete(record)
+        await self._traffic.propagate()

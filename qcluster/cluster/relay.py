@@ -1,0 +1,146 @@
+"""Carries publishes to the member that keeps a queue's messages, once however many of its queues they are for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final, final
+
+from librt.strings import BytesWriter
+
+from qcluster.cluster.lane import Lane
+from qcluster.cluster.traffic import Traffic
+from qcluster.loop.loop import Batcher
+from qcluster.queues.queue import Queue
+from qcluster.queues.receipts import Confirms, Receipt
+from qcluster.wire.cluster_methods import Relay, Relayed
+from qcluster.wire.message import Message, unpack_messages, write_record
+
+# Publishers wait while this much is unconfirmed for one set of queues on one member.
+CREDIT_BYTES: Final = 4 << 20
+
+
+@final
+class Proxy:
+    """Stands for some queues on one other member."""
+
+    def __init__(self, sender: RelaySender, queues: bytes, is_handover: bool) -> None:
+        self.sender = sender
+        self.queues = queues
+        self.is_handover = is_handover
+
+
+@final
+class RelaySender(Batcher):
+    def __init__(self, lane: Lane) -> None:
+        super().__init__(lane.loop)
+        self._lane = lane
+        self._is_open = True
+        self._sent = 0
+        self._oldest = 1
+        self._unconfirmed: dict[int, tuple[Receipt | None, bytes, int]] = {}
+        self._owed_bytes: dict[bytes, int] = {}
+        self._blocked: list[Callable[[], object]] = []
+        self._batch = BytesWriter()
+        self._batch_for: Proxy | None = None
+
+    def send(self, proxy: Proxy, message: Message, receipt: Receipt | None) -> bool:
+        """Returns whether there is credit left for more."""
+        if receipt is not None:
+            receipt.hold()
+        if not self._is_open:
+            if receipt is not None:
+                receipt.release(False)
+            return True
+        current = self._batch_for
+        if current is None or current.queues != proxy.queues or current.is_handover != proxy.is_handover:
+            self.flush()
+            self._batch_for = proxy
+            self.schedule()
+        write_record(self._batch, message)
+        self._sent += 1
+        size = message.size()
+        self._unconfirmed[self._sent] = (receipt, proxy.queues, size)
+        owed = self._owed_bytes.get(proxy.queues, 0) + size
+        self._owed_bytes[proxy.queues] = owed
+        return owed < CREDIT_BYTES
+
+    def when_credited(self, callback: Callable[[], object]) -> None:
+        self._blocked.append(callback)
+
+    def flush(self) -> None:
+        proxy = self._batch_for
+        if proxy is not None:
+            self._lane.send(Relay(proxy.queues, self._batch.getvalue(), proxy.is_handover))
+            self._batch = BytesWriter()
+            self._batch_for = None
+
+    def confirm(self, number: int, multiple: bool, accepted: bool) -> None:
+        for each in range(self._oldest if multiple else number, number + 1):
+            if each in self._unconfirmed:
+                receipt, queues, size = self._unconfirmed.pop(each)
+                owed = self._owed_bytes[queues] - size
+                if owed:
+                    self._owed_bytes[queues] = owed
+                else:
+                    del self._owed_bytes[queues]
+                if receipt is not None:
+                    receipt.release(accepted)
+        while self._oldest <= self._sent and self._oldest not in self._unconfirmed:
+            self._oldest += 1
+        blocked = self._blocked
+        self._blocked = []
+        for callback in blocked:
+            self.loop.soon(callback)
+
+    def close(self) -> None:
+        self._is_open = False
+        self.confirm(self._sent, True, False)
+
+
+@final
+class _RelayConfirms(Confirms):
+    def __init__(self, lane: Lane) -> None:
+        super().__init__(lane.loop)
+        self._lane = lane
+
+    def answer(self, number: int, multiple: bool, accepted: bool) -> None:
+        self._lane.send(Relayed(number, multiple, accepted))
+
+
+@final
+class Relays:
+    def __init__(self, traffic: Traffic, queues: dict[str, Queue]) -> None:
+        self._queues = queues
+        self._senders: dict[str, RelaySender] = {}
+        self._confirms: dict[str, Confirms] = {}
+        traffic.on_open.append(self._lane_opened)
+        traffic.on_close.append(self._lane_closed)
+        traffic.on(Relay, self._on_relay)
+        traffic.on(Relayed, self._on_relayed)
+
+    def proxy(self, member: str, queue_ids: list[str], is_handover: bool = False) -> Proxy:
+        return Proxy(self._senders[member], " ".join(queue_ids).encode(), is_handover)
+
+    def _lane_opened(self, lane: Lane) -> None:
+        self._senders[lane.name] = RelaySender(lane)
+        self._confirms[lane.name] = _RelayConfirms(lane)
+
+    def _lane_closed(self, lane: Lane) -> None:
+        del self._confirms[lane.name]
+        self._senders.pop(lane.name).close()
+
+    def _on_relay(self, lane: Lane, relay: Relay) -> None:
+        confirms = self._confirms[lane.name]
+        queues = [self._queues[name] for name in relay.queues.decode().split() if name in self._queues]
+        for message in unpack_messages(relay.messages):
+            enqueue_copies(queues, message)
+            confirms.accept_next()
+
+    def _on_relayed(self, lane: Lane, relayed: Relayed) -> None:
+        self._senders[lane.name].confirm(relayed.number, relayed.multiple, relayed.accepted)
+
+
+def enqueue_copies(queues: list[Queue], message: Message) -> None:
+    last = len(queues) - 1
+    for at in range(last + 1):
+        queues[at].holder.enqueue(message if at == last else message.copy())

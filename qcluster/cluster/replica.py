@@ -1,0 +1,115 @@
+"""Every member's part in ordering: report to each new leader, take its base, and apply its changes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+
+from qcluster.cluster.mesh import Mesh
+from qcluster.cluster.transfer import Transfer
+from qcluster.cluster.view import View
+from qcluster.loop.loop import Batcher
+from qcluster.topology.state import DEFAULT_STAMP, Edit, State
+from qcluster.topology.topology import Topology
+from qcluster.wire.cluster_methods import Applied, Base, Change, Fetch, Report, Stable
+
+# So many of the latest changes can be passed to a member that the leader may not have reached.
+RECENT_CHANGES = 16
+
+# For each member's incarnation, the numbers of its requests that were applied and that it may yet repeat.
+AppliedRequests = dict[str, list[int]]
+
+
+class Replica(Batcher):
+    def __init__(self, mesh: Mesh, topology: Topology, on_advance: Callable[[], None]) -> None:
+        super().__init__(mesh.loop)
+        self.topology = topology
+        self.transfer = Transfer(mesh)
+        self.requests: AppliedRequests = {}
+        # The last base or change that was applied. It implies everything before it.
+        self.position = DEFAULT_STAMP
+        self._recent: deque[Change] = deque(maxlen=RECENT_CHANGES)
+        # Whether the current leader's base has arrived. Until then the state is as it was reported.
+        self.is_based = False
+        self._mesh = mesh
+        self._on_advance = on_advance
+        self._view = View()
+        self._stable = 0
+        mesh.on(Fetch, self._on_fetch)
+        mesh.on(Base, self._on_base)
+        mesh.on(Change, self._on_change)
+        mesh.on(Stable, self._on_stable)
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether every member is known to have all that this one has."""
+        return self.is_based and self._stable >= self.position[1]
+
+    def follow(self, view: View) -> None:
+        """Start again with this view's leader."""
+        self._view = view
+        self.is_based = False
+        if view.members:
+            self._report(with_entries=False)
+
+    def changes_to_pass_on(self, receiver: str) -> list[Change]:
+        if not self.is_based or self._view.names[0] in (receiver, self._mesh.me.name):
+            return []
+        return [change for change in self._recent if change.sequence > self._stable]
+
+    def apply(self, change: Change, edit: Edit) -> None:
+        self.position = (change.leadership, change.sequence)
+        self._recent.append(change)
+        if change.origin:
+            still_open = [number for number in self.requests.get(change.origin, ()) if number >= change.oldest_open]
+            self.requests[change.origin] = [*still_open, change.number]
+        self.topology.apply(self.position, edit)
+        self._advanced()
+
+    def rebase(self, leadership: str, state: State | None, sequence: int, requests: AppliedRequests) -> None:
+        self.position = (leadership, sequence)
+        self.requests = requests
+        self._recent.clear()
+        self.is_based = True
+        self._stable = 0
+        if state is None:
+            self.topology.apply(self.position, Edit())
+        else:
+            self.topology.merge(state)
+        self._advanced()
+
+    def flush(self) -> None:
+        if self.is_based:
+            self._mesh.send(self._view.names[0], Applied(*self.position))
+
+    def _advanced(self) -> None:
+        self.schedule()
+        self._on_advance()
+
+    def _report(self, with_entries: bool) -> None:
+        leader, state = self._view.names[0], self.topology.state
+        if with_entries:
+            self.transfer.send([leader], state)
+        has_served = self.position != DEFAULT_STAMP
+        report = Report(self._view.leadership, dict(state.vector), dict(self.requests), with_entries, has_served)
+        self._mesh.send(leader, report)
+
+    def _on_fetch(self, sender: str, fetch: Fetch) -> None:
+        if fetch.leadership == self._view.leadership:
+            self._report(with_entries=True)
+
+    def _on_base(self, sender: str, base: Base) -> None:
+        state = self.transfer.take(sender, base.vector)
+        if base.leadership == self._view.leadership:
+            sequence = base.vector[base.leadership]
+            if not self.is_based or sequence > self.position[1]:
+                self.rebase(base.leadership, state if base.with_entries else None, sequence, base.requests)
+
+    def _on_change(self, sender: str, change: Change) -> None:
+        # A change can come from several members. The leader's own copies leave no gaps.
+        if self.is_based and self.position == (change.leadership, change.sequence - 1):
+            self.apply(change, Edit.from_table(change.edit))
+
+    def _on_stable(self, sender: str, stable: Stable) -> None:
+        if stable.leadership == self.position[0]:
+            self._stable = stable.sequence

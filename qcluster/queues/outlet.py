@@ -1,0 +1,43 @@
+"""A holder's view of one member that has consumers."""
+
+from __future__ import annotations
+
+from qcluster.wire.message import Message
+
+
+class Outlet:
+    """Counts are totals since the outlet was made, so a grant that crosses a deal is still right."""
+
+    def __init__(self) -> None:
+        self.unsettled: dict[int, Message] = {}
+        # Dealt in this turn, and not sent yet.
+        self.batch: list[Message] = []
+        self.dealt_count = 0
+        self.dealt_bytes = 0
+        self.taken_count = 0
+        self.count_limit = 0
+        self.byte_limit = 0
+        # How many consumers have room there, and their priority.
+        self.consumers = 0
+        self.rank = 0
+        self.is_stuck = False
+        self.is_recalling = False
+
+    def has_credit(self) -> bool:
+        # During a recall, a newer message could overtake those that are coming back.
+        return self.dealt_count < self.count_limit and self.dealt_bytes < self.byte_limit and not self.is_recalling
+
+    def may_have_inbox(self) -> bool:
+        return self.dealt_count > self.taken_count and len(self.unsettled) > 0
+
+    def put(self, message: Message) -> None:
+        self.unsettled[message.seq] = message
+        self.batch.append(message)
+        self.dealt_count += 1
+        self.dealt_bytes += message.size()
+
+    def send(self, messages: list[Message]) -> None:
+        raise NotImplementedError
+
+    def send_recall(self) -> None:
+        raise NotImplementedError

@@ -1,0 +1,81 @@
+"""One member's part of one queue: its holder, its feeder, and the short cut between them."""
+
+from __future__ import annotations
+
+from typing import final
+
+from qcluster.loop.loop import Batcher, Loop
+from qcluster.queues.feeder import Feeder
+from qcluster.queues.holder import Holder
+from qcluster.queues.inbox import Inbox
+from qcluster.queues.outlet import Outlet
+from qcluster.queues.settlement import Run
+from qcluster.wire.message import Message
+
+
+@final
+class Queue(Batcher):
+    def __init__(self, loop: Loop, queue_id: str) -> None:
+        super().__init__(loop)
+        # What other members know it by.
+        self.id = queue_id
+        self.is_closed = False
+        self.holder = Holder(self)
+        self.feeder = Feeder(self)
+        self.local_outlet: Outlet = _LocalOutlet(self)
+        self.local_inbox: Inbox = _LocalInbox(self)
+        self.holder.outlets.append(self.local_outlet)
+        self.feeder.inboxes.append(self.local_inbox)
+
+    def flush(self) -> None:
+        if self.is_closed:
+            return
+        # Room is reported before the local holder can use it up, or other holders would starve.
+        while True:
+            self.feeder.feed()
+            self.feeder.report()
+            if not self.holder.deal():
+                break
+        self.feeder.watch()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.feeder.close()
+        self.holder.close()
+
+
+@final
+class _LocalOutlet(Outlet):
+    def __init__(self, queue: Queue) -> None:
+        super().__init__()
+        self._queue = queue
+
+    def send(self, messages: list[Message]) -> None:
+        self._queue.feeder.receive(self._queue.local_inbox, messages)
+
+    def send_recall(self) -> None:
+        self._queue.feeder.give_back(self._queue.local_inbox)
+        self._queue.holder.recalled(self)
+
+
+@final
+class _LocalInbox(Inbox):
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+        self._queue = queue
+
+    def offer(self, room: int, consumers: int, rank: int) -> None:
+        # Telling the holder costs nothing here, so it always knows exactly.
+        self.grant(self.taken_count + room, consumers, rank, False)
+
+    def offer_nothing(self) -> None:
+        if self.has_open_grant():
+            self.retract(self._queue.feeder.rotation.size, False)
+
+    def send_settlements(self, runs: list[Run]) -> None:
+        self._queue.holder.settle(self._queue.local_outlet, runs)
+
+    def send_grant(self, count_limit: int, byte_limit: int, consumers: int, rank: int, stuck: bool) -> None:
+        self._queue.holder.granted(
+            self._queue.local_outlet, self.taken_count, count_limit, byte_limit, consumers, rank, stuck
+        )

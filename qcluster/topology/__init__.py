@@ -1,0 +1,1 @@
+"""What every member knows: the entities, how copies of them merge, and how they route."""

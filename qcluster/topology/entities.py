@@ -1,0 +1,166 @@
+"""The things that the topology holds. All are immutable and travel as AMQP tables."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import attrs
+
+from qcluster.wire.tables import Table, canonical_table, decode_table
+
+Key = tuple[Any, ...]
+NO_ARGUMENTS = canonical_table({})
+
+
+@attrs.frozen
+class Entity:
+    KIND: ClassVar[str]
+
+    @property
+    def key(self) -> Key:
+        """Two entities with one key are versions of the same thing."""
+        raise NotImplementedError
+
+
+@attrs.frozen
+class VirtualHost(Entity):
+    KIND = "vhost"
+    name: str
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.name)
+
+
+@attrs.frozen
+class User(Entity):
+    KIND = "user"
+    name: str
+    password_hash: str = attrs.field(repr=False)
+    hashing_algorithm: str
+    tags: tuple[str, ...]
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.name)
+
+
+@attrs.frozen
+class RosterEntry(Entity):
+    KIND = "member"
+    name: str
+    identity: str
+    host: str
+    port: int
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.name)
+
+
+@attrs.frozen
+class Exchange(Entity):
+    KIND = "exchange"
+    vhost: str
+    name: str
+    type: str
+    durable: bool = True
+    auto_delete: bool = False
+    internal: bool = False
+    # Arguments are kept as canonical bytes, so that they hash and compare by value.
+    arguments: bytes = NO_ARGUMENTS
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.name)
+
+    @property
+    def table(self) -> Table:
+        return decode_table(self.arguments)
+
+    def __str__(self) -> str:
+        return describe("exchange", self.vhost, self.name)
+
+
+@attrs.frozen
+class QueueSpec(Entity):
+    KIND = "queue"
+    vhost: str
+    name: str
+    # One id for each declare that made it: concurrent declares unite theirs. Sorted.
+    creations: tuple[str, ...]
+    durable: bool = False
+    auto_delete: bool = False
+    arguments: bytes = NO_ARGUMENTS
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.name)
+
+    @property
+    def table(self) -> Table:
+        return decode_table(self.arguments)
+
+    def __str__(self) -> str:
+        return describe("queue", self.vhost, self.name)
+
+
+@attrs.frozen(cache_hash=True)
+class Binding(Entity):
+    KIND = "binding"
+    vhost: str
+    source: str
+    destination: str
+    routing_key: str
+    arguments: bytes = NO_ARGUMENTS
+    to_exchange: bool = False
+    # The id of the destination if it is a private queue. Such a binding is its owner's state.
+    private_id: str = ""
+
+    @property
+    def key(self) -> Key:
+        return (
+            self.KIND,
+            self.vhost,
+            self.source,
+            self.destination,
+            self.routing_key,
+            self.arguments,
+            self.to_exchange,
+        )
+
+    @property
+    def source_key(self) -> Key:
+        return (Exchange.KIND, self.vhost, self.source)
+
+    @property
+    def destination_key(self) -> Key:
+        if self.private_id:
+            return private_key(self.private_id)
+        return (Exchange.KIND if self.to_exchange else QueueSpec.KIND, self.vhost, self.destination)
+
+
+KINDS: dict[str, type[Entity]] = {
+    kind.KIND: kind for kind in (VirtualHost, User, RosterEntry, Exchange, QueueSpec, Binding)
+}
+
+
+def private_key(queue_id: str) -> Key:
+    return ("private", queue_id)
+
+
+def describe(kind: str, vhost: str, name: str) -> str:
+    return f"{kind} '{name}' in vhost '{vhost}'"
+
+
+def to_table(entity: Entity) -> Table:
+    fields = attrs.asdict(entity, recurse=False)
+    return {"kind": entity.KIND} | {
+        name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()
+    }
+
+
+def from_table(table: Table) -> Entity:
+    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in table.items()}
+    del fields["kind"]
+    return KINDS[table["kind"]](**fields)

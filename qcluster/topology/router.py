@@ -1,0 +1,100 @@
+"""The graph of exchanges and bindings, shared and private alike, and the walk through it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from qcluster.topology.entities import Binding, Exchange, Key, QueueSpec
+from qcluster.topology.matchers import MATCHERS, Matcher
+from qcluster.wire.tables import Table
+
+
+@attrs.define
+class Destinations:
+    queues: dict[Key, None] = attrs.Factory(dict)
+    # Whether a message with other headers could have gone elsewhere.
+    used_headers: bool = False
+
+
+@attrs.frozen
+class _Node:
+    exchange: Exchange
+    matcher: Matcher
+    alternate: str | None
+
+
+class Router:
+    """A binding may arrive before its ends, or outlast them for a moment. It routes only while they exist."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[Key, _Node] = {}
+        self._from: dict[Key, dict[Binding, None]] = {}
+        self._to: dict[Key, dict[Binding, None]] = {}
+
+    def exchange(self, vhost: str, name: str) -> Exchange | None:
+        node = self._nodes.get((Exchange.KIND, vhost, name))
+        return node.exchange if node else None
+
+    def put_exchange(self, exchange: Exchange) -> None:
+        matcher = MATCHERS[exchange.type]()
+        for binding in self.bindings_from(exchange.key):
+            matcher.add(binding)
+        self._nodes[exchange.key] = _Node(exchange, matcher, exchange.table.get("alternate-exchange"))
+
+    def remove_exchange(self, exchange: Exchange) -> None:
+        del self._nodes[exchange.key]
+
+    def bindings_from(self, source: Key) -> list[Binding]:
+        return list(self._from.get(source, ()))
+
+    def count_from(self, source: Key) -> int:
+        return len(self._from.get(source, ()))
+
+    def bindings_to(self, destination: Key) -> list[Binding]:
+        return list(self._to.get(destination, ()))
+
+    def has(self, binding: Binding) -> bool:
+        return binding in self._from.get(binding.source_key, ())
+
+    def bind(self, binding: Binding) -> None:
+        if self.has(binding):
+            return
+        self._from.setdefault(binding.source_key, {})[binding] = None
+        self._to.setdefault(binding.destination_key, {})[binding] = None
+        if node := self._nodes.get(binding.source_key):
+            node.matcher.add(binding)
+
+    def unbind(self, binding: Binding) -> None:
+        if not self.has(binding):
+            return
+        for index, key in ((self._from, binding.source_key), (self._to, binding.destination_key)):
+            del index[key][binding]
+            if not index[key]:
+                del index[key]
+        if node := self._nodes.get(binding.source_key):
+            node.matcher.remove(binding)
+
+    def route(self, vhost: str, exchange: str, routing_keys: Sequence[str], headers: Table) -> Destinations:
+        found = Destinations()
+        names = [exchange]
+        seen = {exchange}
+        for name in names:
+            if not name:
+                found.queues |= {(QueueSpec.KIND, vhost, key): None for key in routing_keys}
+                continue
+            node = self._nodes.get((Exchange.KIND, vhost, name))
+            if node is None:
+                continue
+            found.used_headers |= node.exchange.type == "headers"
+            bindings = [binding for key in routing_keys for binding in node.matcher.match(key, headers)]
+            found.queues |= {binding.destination_key: None for binding in bindings if not binding.to_exchange}
+            onward = [binding.destination for binding in bindings if binding.to_exchange]
+            if not bindings and node.alternate is not None:
+                onward = [node.alternate]
+            for destination in onward:
+                if destination not in seen:
+                    seen.add(destination)
+                    names.append(destination)
+        return found

@@ -1,0 +1,116 @@
+"""The replicated topology: an observed-remove map under a version vector.
+
+Every put carries a *stamp*, (leadership, sequence number). The vector says which stamps this copy
+has seen. So an entry that one copy has and the other lacks is new if the other's vector does not
+cover its stamp, and deleted if it does. No tombstones are needed, and merging is commutative,
+associative and idempotent. Concurrent puts of one key survive side by side; `winner` picks among them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from qcluster.topology.entities import Entity, Key, QueueSpec, from_table, to_table
+from qcluster.wire.tables import Table
+
+Stamp = tuple[str, int]
+Vector = dict[str, int]
+Versions = dict[Stamp, Entity]
+
+# Every vector covers this stamp, so a fresh member does not bring back a default that was deleted.
+DEFAULT_STAMP: Stamp = ("", 0)
+
+
+@attrs.define
+class Edit:
+    puts: list[Entity] = attrs.Factory(list)
+    removes: list[Key] = attrs.Factory(list)
+
+    def __bool__(self) -> bool:
+        return bool(self.puts or self.removes)
+
+    def to_table(self) -> Table:
+        return {"puts": [to_table(entity) for entity in self.puts], "removes": [list(key) for key in self.removes]}
+
+    @classmethod
+    def from_table(cls, table: Table) -> Edit:
+        return cls([from_table(item) for item in table["puts"]], [tuple(key) for key in table["removes"]])
+
+
+@attrs.define
+class State:
+    # A `Versions` is replaced, never changed, so copies of a state can share them.
+    entries: dict[Key, Versions] = attrs.Factory(dict)
+    vector: Vector = attrs.Factory(dict)
+
+    def copy(self) -> State:
+        return State(dict(self.entries), dict(self.vector))
+
+    def has_seen(self, stamp: Stamp) -> bool:
+        return self.vector.get(stamp[0], 0) >= stamp[1]
+
+    def covers(self, vector: Vector) -> bool:
+        return all(self.has_seen(stamp) for stamp in vector.items())
+
+    def get(self, key: Key) -> Entity | None:
+        versions = self.entries.get(key)
+        return winner(versions) if versions else None
+
+    def apply(self, stamp: Stamp, edit: Edit) -> list[Key]:
+        """Apply the next change of a leadership. Returns the keys that it touched."""
+        for key in edit.removes:
+            self.entries.pop(key, None)
+        for entity in edit.puts:
+            self.entries[entity.key] = {stamp: entity}
+        self.vector[stamp[0]] = stamp[1]
+        return [*edit.removes, *(entity.key for entity in edit.puts)]
+
+    def merge(self, other: State) -> list[Key]:
+        """Take in another copy. Returns the keys that changed."""
+        changed = []
+        for key in self.entries | other.entries:
+            mine, theirs = self.entries.get(key, {}), other.entries.get(key, {})
+            if mine.keys() == theirs.keys():
+                continue
+            kept = {stamp: entity for stamp, entity in mine.items() if stamp in theirs or not other.has_seen(stamp)}
+            kept |= {stamp: entity for stamp, entity in theirs.items() if not self.has_seen(stamp)}
+            if kept.keys() != mine.keys():
+                changed.append(key)
+                if kept:
+                    self.entries[key] = kept
+                else:
+                    del self.entries[key]
+        for leadership, sequence in other.vector.items():
+            self.vector[leadership] = max(sequence, self.vector.get(leadership, 0))
+        return changed
+
+    def rows(self) -> Iterator[Table]:
+        for versions in self.entries.values():
+            yield from rows_of(versions)
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Table], vector: Vector) -> State:
+        state = cls({}, dict(vector))
+        for row in rows:
+            entity = from_table(row["entity"])
+            state.entries.setdefault(entity.key, {})[row["leadership"], row["sequence"]] = entity
+        return state
+
+
+def rows_of(versions: Versions) -> list[Table]:
+    return [
+        {"leadership": leadership, "sequence": sequence, "entity": to_table(entity)}
+        for (leadership, sequence), entity in versions.items()
+    ]
+
+
+def winner(versions: Versions) -> Entity:
+    """The same choice on every member. A queue keeps every version's messages, and durability if any has it."""
+    chosen = versions[max(versions)]
+    if len(versions) == 1 or not isinstance(chosen, QueueSpec):
+        return chosen
+    specs = [spec for _, spec in sorted(versions.items()) if isinstance(spec, QueueSpec)]
+    safest = max(reversed(specs), key=lambda spec: (spec.durable, not spec.auto_delete))
+    return attrs.evolve(safest, creations=tuple(sorted({creation for spec in specs for creation in spec.creations})))

@@ -1,0 +1,78 @@
+"""One member's copy of the topology, kept ready for look-ups and routing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from qcluster.topology.defaults import standard_exchanges
+from qcluster.topology.entities import KINDS, Binding, Entity, Exchange, Key, VirtualHost
+from qcluster.topology.router import Router
+from qcluster.topology.state import Edit, Stamp, State
+
+E = TypeVar("E", bound=Entity)
+# An entity before and after; None where it did not exist.
+Update = tuple[Entity | None, Entity | None]
+
+
+class Topology:
+    def __init__(self) -> None:
+        self.state = State()
+        self.router = Router()
+        # Called after each change or merge has taken effect whole.
+        self.watchers: list[Callable[[list[Update]], None]] = []
+        self._current: dict[str, dict[Key, Entity]] = {kind: {} for kind in KINDS}
+
+    def get(self, kind: type[E], *names: str) -> E | None:
+        return cast("E | None", self._current[kind.KIND].get((kind.KIND, *names)))
+
+    def all(self, kind: type[E]) -> list[E]:
+        return cast("list[E]", list(self._current[kind.KIND].values()))
+
+    def count(self, kind: type[Entity]) -> int:
+        return len(self._current[kind.KIND])
+
+    def load(self, state: State) -> None:
+        """Start from a stored or initial state."""
+        self.state = state
+        self._refresh(list(state.entries))
+
+    def apply(self, stamp: Stamp, edit: Edit) -> None:
+        self._refresh(self.state.apply(stamp, edit))
+
+    def merge(self, other: State) -> None:
+        self._refresh(self.state.merge(other))
+
+    def _refresh(self, keys: list[Key]) -> None:
+        updates: list[Update] = []
+        for key in keys:
+            current = self._current[key[0]]
+            old, new = current.get(key), self.state.get(key)
+            if new is not None:
+                current[key] = new
+            elif old is not None:
+                del current[key]
+            else:
+                continue
+            updates.append((old, new))
+            if old != new:
+                self._reroute(old, new)
+        for watcher in self.watchers:
+            watcher(updates)
+
+    def _reroute(self, old: Entity | None, new: Entity | None) -> None:
+        match old, new:
+            case _, Binding() as binding:
+                self.router.bind(binding)
+            case Binding() as binding, None:
+                self.router.unbind(binding)
+            case _, Exchange() as exchange:
+                self.router.put_exchange(exchange)
+            case Exchange() as exchange, None:
+                self.router.remove_exchange(exchange)
+            case None, VirtualHost(name=name):
+                for exchange in standard_exchanges(name):
+                    self.router.put_exchange(exchange)
+            case VirtualHost(name=name), None:
+                for exchange in standard_exchanges(name):
+                    self.router.remove_exchange(exchange)

@@ -1,0 +1,107 @@
+"""A message, and the record that carries it between members and onto disk."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from librt.strings import (
+    BytesWriter,
+    read_i64_be,
+    read_u16_be,
+    read_u32_be,
+    write_i64_be,
+    write_u16_be,
+    write_u32_be,
+)
+
+from qcluster.wire.errors import AmqpError, Reply
+
+NO_TTL: Final = -1
+RECORD_HEAD_BYTES: Final = 36
+
+_PERSISTENT: Final = 1
+_REDELIVERED: Final = 2
+
+
+@final
+class Message:
+    """One queue's copy of a message. Its content stays the bytes that the publisher sent."""
+
+    def __init__(
+        self, address: bytes, properties: bytes, body: bytes, persistent: bool, priority: int, ttl_ms: int
+    ) -> None:
+        # The exchange and the routing key, as two encoded shortstrs.
+        self.address = address
+        self.properties = properties
+        self.body = body
+        self.persistent = persistent
+        self.priority = priority
+        self.ttl_ms = ttl_ms
+        # The holder sets these: its order in the queue, and the time that it took the message.
+        self.seq = 0
+        self.arrived_ms = 0
+        self.redelivered = False
+
+    def copy(self) -> Message:
+        twin = Message(self.address, self.properties, self.body, self.persistent, self.priority, self.ttl_ms)
+        twin.arrived_ms = self.arrived_ms
+        twin.redelivered = self.redelivered
+        return twin
+
+    def size(self) -> int:
+        """The length of its record."""
+        return RECORD_HEAD_BYTES + len(self.address) + len(self.properties) + len(self.body)
+
+
+def write_record(out: BytesWriter, message: Message) -> None:
+    write_i64_be(out, message.seq)
+    write_i64_be(out, message.arrived_ms)
+    write_i64_be(out, message.ttl_ms)
+    out.append((_PERSISTENT if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0))
+    out.append(message.priority)
+    write_u16_be(out, len(message.address))
+    write_u32_be(out, len(message.properties))
+    write_u32_be(out, len(message.body))
+    out.write(message.address)
+    out.write(message.properties)
+    out.write(message.body)
+
+
+def pack_messages(messages: list[Message]) -> bytes:
+    out = BytesWriter()
+    for message in messages:
+        write_record(out, message)
+    return out.getvalue()
+
+
+def unpack_messages(data: bytes) -> list[Message]:
+    messages: list[Message] = []
+    at = 0
+    while at < len(data):
+        address_at = at + RECORD_HEAD_BYTES
+        if address_at > len(data):
+            raise _cut_short()
+        properties_at = address_at + int(read_u16_be(data, at + 26))
+        body_at = properties_at + int(read_u32_be(data, at + 28))
+        end = body_at + int(read_u32_be(data, at + 32))
+        if end > len(data):
+            raise _cut_short()
+        flags = data[at + 24]
+        message = Message(
+            data[address_at:properties_at],
+            data[properties_at:body_at],
+            data[body_at:end],
+            flags & _PERSISTENT != 0,
+            data[at + 25],
+            int(read_i64_be(data, at + 16)),
+        )
+        message.seq = int(read_i64_be(data, at))
+        message.arrived_ms = int(read_i64_be(data, at + 8))
+        message.redelivered = flags & _REDELIVERED != 0
+        messages.append(message)
+        at = end
+    return messages
+
+
+def _cut_short() -> AmqpError:
+    return AmqpError(Reply.FRAME_ERROR, "a message record is cut short")
