@@ -6,12 +6,9 @@ import base64
 import enum
 import ipaddress
 from http import HTTPStatus
-from typing import TYPE_CHECKING
 
+from qcluster.broker.broker import Broker
 from qcluster.http.messages import HttpError, Request
-
-if TYPE_CHECKING:
-    from qcluster.broker.broker import Broker
 
 
 class Access(enum.Enum):

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
+from qcluster.broker.broker import Broker
 from qcluster.http.connection import HttpConnection
 from qcluster.http.resources import cluster, health
 from qcluster.http.router import Router
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
-
-if TYPE_CHECKING:
-    from qcluster.broker.broker import Broker
 
 ROUTES = (*cluster.ROUTES, *health.ROUTES)
 _ROUTER = Router(ROUTES)

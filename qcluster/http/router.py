@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
-from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
+from qcluster.broker.broker import Broker
 from qcluster.http.access import Access, authorise
 from qcluster.http.messages import HttpError, Request, Response, bad_request
-
-if TYPE_CHECKING:
-    from qcluster.broker.broker import Broker
 
 
 @attrs.frozen

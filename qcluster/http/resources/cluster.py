@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from qcluster.broker.broker import Broker
 from qcluster.http.access import Access
 from qcluster.http.messages import Request, Response, json_response
 from qcluster.http.router import Route
-
-if TYPE_CHECKING:
-    from qcluster.broker.broker import Broker
 
 
 def show(broker: Broker, request: Request) -> Response:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from http import HTTPStatus
-from typing import TYPE_CHECKING
 
+from qcluster.broker.broker import Broker
 from qcluster.http.access import Access
 from qcluster.http.messages import Request, Response, json_response
 from qcluster.http.router import Route
-
-if TYPE_CHECKING:
-    from qcluster.broker.broker import Broker
 
 
 def ready_to_serve_clients(broker: Broker, request: Request) -> Response:
