@@ -92,7 +92,7 @@ class Channel:
     def _on_method(self, data: bytes, start: int, end: int) -> None:
         ids = int(read_u32_be(data, start)) if end - start >= 4 else 0
         self._current = ids
-        if ids == _PUBLISH:
+        if ids == _PUBLISH and _is_whole_publish(data, start, end):
             self._publish = data[start:end]
             self._expected = HEADER
         elif ids == _ACK and end - start == _ACK_BYTES:
@@ -105,6 +105,7 @@ class Channel:
 
     def _on_header(self, data: bytes, start: int, end: int) -> None:
         if end - start < _CONTENT_HEAD_BYTES:
+            self._current = 0
             raise AmqpError(Reply.FRAME_ERROR, "a content header is too short")
         if int(read_u32_be(data, start)) != _BASIC_CONTENT:
             raise self._unexpected()
@@ -205,6 +206,15 @@ class Channel:
         later = list(self._deferred)
         self._deferred.clear()
         self._on_closed(self._number, later)
+
+
+def _is_whole_publish(data: bytes, start: int, end: int) -> bool:
+    """The ids, a reserved short, two shortstrs and the flags. Anything else is left for the decoder to refuse."""
+    exchange_at = start + 6
+    if exchange_at >= end:
+        return False
+    key_at = exchange_at + 1 + data[exchange_at]
+    return key_at < end and key_at + 1 + data[key_at] == end - 1
 
 
 def _second_open() -> AmqpError:
