@@ -5,7 +5,8 @@ The edge repeats one *turn*:
 1. set `now` and `wall_ms`;
 2. call a socket's handler, or `run_timers` once `next_deadline` has passed;
 3. call `finish_turn`;
-4. take the output of every socket in `take_touched`, and obey its flags; dial `take_dials`.
+4. take the output of every socket in `take_touched`, and obey its flags; dial `take_dials`;
+5. start the work of `take_jobs` off the loop. Each one's `finish` is later a turn of its own.
 
 A socket that was congested when its output was taken gets `drained` once that is written, even
 if the first write took it all.
@@ -17,13 +18,15 @@ import heapq
 import math
 from collections.abc import Callable
 from random import Random
-from typing import Final, final
+from typing import Any, Final, TypeVar, final
 
 from mypy_extensions import mypyc_attr
 
 from qcluster.loop.socket import Handler, Socket
 
 MIN_TIMERS_TO_SWEEP: Final = 1024
+
+T = TypeVar("T")
 
 
 @final
@@ -34,6 +37,19 @@ class Timer:
 
     def cancel(self) -> None:
         self.callback = None
+
+
+@final
+class Job:
+    """Work that blocks. Jobs of one worker run one at a time, in order, and finish in order.
+
+    `work` runs on another thread, so it may touch only what the job owns. An exception from it ends the member.
+    """
+
+    def __init__(self, worker: str, work: Callable[[], Any], finish: Callable[[Any], object]) -> None:
+        self.worker = worker
+        self.work = work
+        self.finish = finish
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -68,6 +84,7 @@ class Loop:
         self._sweep_at = MIN_TIMERS_TO_SWEEP
         self._touched: list[Socket] = []
         self._dials: list[Socket] = []
+        self._jobs: list[Job] = []
 
     def new_id(self) -> str:
         return f"{self.random.getrandbits(64):016x}"
@@ -92,6 +109,9 @@ class Loop:
         socket.handler = handler
         self._dials.append(socket)
         return socket
+
+    def run_blocking(self, worker: str, work: Callable[[], T], finish: Callable[[T], object]) -> None:
+        self._jobs.append(Job(worker, work, finish))
 
     # The rest is for the edge.
 
@@ -135,3 +155,8 @@ class Loop:
         dials = self._dials
         self._dials = []
         return dials
+
+    def take_jobs(self) -> list[Job]:
+        jobs = self._jobs
+        self._jobs = []
+        return jobs
