@@ -1,0 +1,137 @@
+"""What goes wrong in a random run."""
+
+from collections.abc import Callable
+from random import Random
+
+from tests.simulation.client import CLIENT_HOST
+from tests.simulation.cluster import Cluster
+from tests.simulation.member import Member
+
+
+class Faults:
+    def __init__(self, cluster: Cluster, random: Random) -> None:
+        self._cluster = cluster
+        self._network = cluster.network
+        self._random = random
+        self._names = list(cluster.members)
+        kinds: list[Callable[[], None]] = [
+            self._kill,
+            self._power_off,
+            self._stop,
+            self._pause,
+            self._reset_links,
+            self._reset_clients,
+            self._partition,
+            self._cut_one_way,
+            self._cut_pair,
+            self._cut_at_random,
+        ]
+        # A run that has few kinds of fault goes deeper into each.
+        self._kinds = random.sample(kinds, random.randint(1, len(kinds)))
+
+    def inject(self) -> None:
+        """Break something, or mend something."""
+        mends = [self._heal, self._heal_some] if self._network.cuts else []
+        mends += [member.resume for member in self._members() if member.process.is_paused]
+        mends += [self._restart] * len(self.startable())
+        self._random.choice(mends if mends and self._random.random() < 0.5 else self._kinds)()
+
+    def end(self) -> None:
+        """Mend all but the members that are down."""
+        self._heal()
+        for member in self._members():
+            member.resume()
+
+    def startable(self) -> list[Member]:
+        """Two members that know no cluster may found another, which the first rightly refuses. So they take turns."""
+        if any(member.is_running and not member.knows_cluster for member in self._members()):
+            return []
+        return [member for member in self._members() if not member.is_running]
+
+    def start(self, member: Member) -> None:
+        if self._random.random() < 0.3:
+            member.wipe()
+        others = [name for name in self._names if name != member.name]
+        # Without --join it waits for the others to dial it.
+        member.start(others if self._random.random() < 0.7 else ())
+
+    def _members(self) -> list[Member]:
+        return list(self._cluster.members.values())
+
+    def _victim(self) -> Member | None:
+        """A member that the cluster can do without. Leaders are the likelier."""
+        running = [member for member in self._members() if member.is_running and not member.broker.is_stopping]
+        spare = [one for one in running if any(other.knows_cluster for other in running if other is not one)]
+        leaders = [member for member in spare if member.names[:1] == member.name]
+        return self._random.choice(spare + leaders) if spare else None
+
+    def _kill(self) -> None:
+        if victim := self._victim():
+            victim.kill()
+
+    def _power_off(self) -> None:
+        if victim := self._victim():
+            self._cut([victim.name], self._names)
+            victim.kill()
+
+    def _stop(self) -> None:
+        if victim := self._victim():
+            victim.resume()
+            victim.stop()
+
+    def _restart(self) -> None:
+        self.start(self._random.choice(self.startable()))
+
+    def _pause(self) -> None:
+        member = self._random.choice(self._members())
+        if member.is_running:
+            member.pause()
+
+    def _reset_links(self) -> None:
+        for _ in range(self._random.choice((1, 2, 8))):
+            dialler, acceptor = self._random.sample(self._names, 2)
+            self._note(f"the link from {dialler} to {acceptor} is reset")
+            self._network.reset(dialler, acceptor)
+
+    def _reset_clients(self) -> None:
+        name = self._random.choice(self._names)
+        self._note(f"the clients of {name} are reset")
+        self._network.reset(CLIENT_HOST, name)
+
+    def _partition(self) -> None:
+        self._cut(*self._two_sides())
+
+    def _cut_pair(self) -> None:
+        self._cut(*self._random.sample(self._names, 2))
+
+    def _cut_one_way(self) -> None:
+        sources, targets = self._two_sides()
+        self._note(f"nothing passes from {''.join(sources)} to {''.join(targets)}")
+        self._network.cut_one_way(sources, targets)
+
+    def _cut_at_random(self) -> None:
+        for _ in self._names:
+            source, target = self._random.sample(self._names, 2)
+            self._note(f"nothing passes from {source} to {target}")
+            self._network.cut_one_way(source, target)
+
+    def _cut(self, side: list[str], other_side: list[str]) -> None:
+        self._note(f"{''.join(side)} is cut from {''.join(other_side)}")
+        self._network.cut(side, other_side)
+
+    def _two_sides(self) -> tuple[list[str], list[str]]:
+        names = self._random.sample(self._names, len(self._names))
+        at = self._random.randrange(1, len(names))
+        return names[:at], names[at:]
+
+    def _heal(self) -> None:
+        self._note("the network heals")
+        self._network.heal()
+
+    def _heal_some(self) -> None:
+        name = self._random.choice(self._names)
+        self._note(f"the network heals around {name}")
+        self._network.heal([route for route in self._network.cuts if name in route])
+
+    def _note(self, text: str) -> None:
+        self._cluster.journal.note("*", text)

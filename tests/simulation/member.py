@@ -1,0 +1,116 @@
+"""One machine: a name, a data directory, and the broker process that may be running on it."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from qcluster.amqp.handshake import accept
+from qcluster.broker.broker import Broker
+from qcluster.config import Address, MemberConfig
+from qcluster.loop.pending import Pending
+from tests.simulation.client import AMQP_PORT
+from tests.simulation.journal import Journal
+from tests.simulation.network import Network
+from tests.simulation.process import Process
+
+SECRET = b"simulated"
+STOP_TIMEOUT_S = 3.0
+
+
+class Member:
+    # Those of the latest start.
+    process: Process
+    broker: Broker
+
+    def __init__(self, name: str, network: Network, journal: Journal, settings: dict) -> None:
+        self.name = name
+        self.is_running = False
+        # Why the latest process gave up, if it did.
+        self.failure = ""
+        self._network = network
+        self._journal = journal
+        self._settings = settings
+        self._new_data_directory()
+
+    @property
+    def is_ready(self) -> bool:
+        return self.is_running and self.broker.is_ready
+
+    @property
+    def names(self) -> str:
+        """Its list. Names are single letters."""
+        return "".join(self.broker.cluster.view.names)
+
+    @property
+    def knows_cluster(self) -> bool:
+        """Whether it has the cluster's id and roster. They last no longer than the process."""
+        return self.is_running and not self.broker.is_stopping and self._has_joined()
+
+    def start(self, join: Iterable[str] = ()) -> None:
+        assert not self.is_running
+        seeds = tuple(Address(name, AMQP_PORT) for name in join)
+        self._note(f"starts, to join {' '.join(seed.host for seed in seeds) or 'no one'}")
+        address = Address(self.name, AMQP_PORT)
+        config = MemberConfig(
+            name=self.name, identity=self._identity, address=address, secret=SECRET, join=seeds, **self._settings
+        )
+        self.is_running, self.failure = True, ""
+        self.process = Process(self.name, self._network, self._journal)
+        self.process.turn(self._boot, config)
+
+    def kill(self) -> None:
+        self._note("is killed")
+        self.is_running = False
+        self.process.kill()
+
+    def stop(self) -> None:
+        """As SIGTERM does. It runs on until it has left."""
+        self._note("is told to stop")
+        self.process.turn(self._leave)
+
+    def wipe(self) -> None:
+        assert not self.is_running
+        self._note("is wiped")
+        self._new_data_directory()
+
+    def pause(self) -> None:
+        self._note("is paused")
+        self.process.pause()
+
+    def resume(self) -> None:
+        if self.process.is_paused:
+            self._note("resumes")
+            self.process.resume()
+
+    def _new_data_directory(self) -> None:
+        self._identity = f"{self._network.random.getrandbits(64):016x}"
+
+    def _boot(self, config: MemberConfig) -> None:
+        broker = self.broker = Broker(self.process.loop, config)
+        broker.start()
+        self.process.listen(partial(accept, broker))
+        broker.failure.when_done(partial(self._fail, broker.failure))
+
+    def _has_joined(self) -> bool:
+        cluster = self.broker.cluster
+        return bool(cluster.view.cluster_id) and len({self.name, *cluster.view.names, *cluster.absent()}) > 1
+
+    def _leave(self) -> None:
+        self.process.loop.call_later(STOP_TIMEOUT_S, self._exit_after_turn)
+        self.broker.stop().when_done(self._exit_after_turn)
+
+    def _fail(self, failure: Pending[str]) -> None:
+        self.failure = failure.result()
+        self._note(f"gives up: {self.failure}")
+        self._exit_after_turn()
+
+    def _exit_after_turn(self) -> None:
+        self._network.clock.after(0, self._exit, self.process)
+
+    def _exit(self, process: Process) -> None:
+        if process.is_alive:
+            self._note("exits")
+            self.is_running = False
+            process.exit()
+
+    def _note(self, text: str) -> None:
+        self._journal.note("*", f"{self.name} {text}")
