@@ -36,6 +36,8 @@ class MemberConfig:
     frame_max: int = 131072
     channel_max: int = 2047
     max_message_bytes: int = 16 << 20
+    # Waiting messages beyond this are only on disk.
+    message_memory_bytes: int = 64 << 20
 
     @property
     def tick_s(self) -> float:

@@ -17,7 +17,7 @@ from qcluster.queues.settlement import ACKED
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.frames import BODY, HEADER, METHOD
 from qcluster.wire.method import Method
-from qcluster.wire.methods import ChannelClose, ChannelCloseOk, ChannelOpen, decode_method
+from qcluster.wire.methods import ChannelClose, ChannelCloseOk, ChannelOpen
 
 # The connection is not read while this much waits behind one method.
 MAX_DEFERRED_BYTES: Final = 1 << 20
@@ -97,9 +97,13 @@ class Channel:
             self._expected = HEADER
         elif ids == _ACK and end - start == _ACK_BYTES:
             taken = self.deliveries.take(int(read_u64_be(data, start + 4)), data[end - 1] & 1 != 0)
-            self.deliveries.settle(taken, ACKED)
+            transaction = self._publisher.transaction
+            if transaction is None:
+                self.deliveries.settle(taken, ACKED)
+            else:
+                transaction.settlements.append((taken, ACKED))
         else:
-            method = decode_method(data[start:end])
+            method = self._client.dialect.decode(data[start:end])
             self._is_busy = True
             spawn(self._run(method))
 

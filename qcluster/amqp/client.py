@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import final
+from typing import Final, final
 
+from qcluster.amqp.terms import Terms
 from qcluster.broker.session import Session
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
@@ -12,6 +13,9 @@ from qcluster.wire.errors import AmqpError
 from qcluster.wire.frames import METHOD, write_content, write_frame
 from qcluster.wire.message import Message
 from qcluster.wire.method import Method
+from qcluster.wire.methods import ConnectionBlocked, ConnectionUnblocked
+
+MAX_REASON_CHARACTERS: Final = 60
 
 
 @final
@@ -21,6 +25,7 @@ class Client:
         loop: Loop,
         socket: Socket,
         session: Session,
+        terms: Terms,
         fail: Callable[[AmqpError, int, int], None],
         resume: Callable[[], None],
     ) -> None:
@@ -29,18 +34,23 @@ class Client:
         self.session = session
         # Closes the connection, naming the class and method at fault.
         self.fail = fail
-        self.frame_max = 0
-        self.max_message_bytes = 0
-        self.wants_cancel_notify = False
-        self.qos_reaches_running_consumers = False
+        self.dialect = terms.dialect
+        self.frame_max = terms.frame_max
+        self.max_message_bytes = terms.max_message_bytes
+        self.wants_cancel_notify = terms.has_capability("consumer_cancel_notify")
+        # Celery raises the prefetch of running consumers this way on any broker but RabbitMQ 3.
+        self.qos_reaches_running_consumers = terms.product == "py-amqp"
         # After Connection.Close, in either direction, channels send nothing more.
         self.is_muted = False
         self.holds = 0
         self._resume = resume
+        self._wants_blocked_notice = terms.has_capability("connection.blocked")
+        self._is_at_gate = False
+        self._was_told_blocked = False
 
     def send(self, channel: int, method: Method) -> None:
         if not self.is_muted:
-            write_frame(self.socket.out, METHOD, channel, method.encode())
+            write_frame(self.socket.out, METHOD, channel, self.dialect.encode(method))
             self.socket.touch()
 
     def send_with_content(self, channel: int, method: Method, message: Message) -> None:
@@ -58,3 +68,20 @@ class Client:
         if self.holds == 0:
             self.socket.set_paused(False)
             self.loop.soon(self._resume)
+
+    def wait_at_gate(self) -> None:
+        if not self._is_at_gate:
+            self._is_at_gate = True
+            self.hold()
+            self._look_at_gate()
+
+    def _look_at_gate(self) -> None:
+        gate = self.session.gate
+        if self._wants_blocked_notice and bool(gate.alarm) != self._was_told_blocked:
+            self._was_told_blocked = bool(gate.alarm)
+            self.send(0, ConnectionBlocked(gate.alarm[:MAX_REASON_CHARACTERS]) if gate.alarm else ConnectionUnblocked())
+        if gate.is_closed:
+            gate.when_changed(self._look_at_gate)
+        else:
+            self._is_at_gate = False
+            self.release()

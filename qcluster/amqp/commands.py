@@ -8,8 +8,10 @@ from typing import Any
 from qcluster.amqp.client import Client
 from qcluster.amqp.deliveries import ChannelConsumer, Deliveries
 from qcluster.amqp.publisher import Publisher
+from qcluster.amqp.transaction import CommitReceipt, Transaction
+from qcluster.broker import reply_to
 from qcluster.broker.session import MAX_COUNT
-from qcluster.loop.pending import after_batches
+from qcluster.loop.pending import Pending, after_batches
 from qcluster.queues.settlement import REJECTED, REQUEUED, RETURNED
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
@@ -26,6 +28,7 @@ class Commands:
         self._publisher = publisher
         self._channel = deliveries.channel
         self._last_queue = ""
+        self._reply_tag = ""
         self._is_ended = False
 
     async def run(self, method: Method) -> None:
@@ -43,6 +46,7 @@ class Commands:
         self._publisher.close()
         subscriptions = [consumer.subscription for consumer in deliveries.consumers.values() if consumer.subscription]
         deliveries.consumers.clear()
+        self._roll_back()
         deliveries.requeue_all()
         await self._session.unsubscribe(subscriptions, has_settled=deliveries.last_tag > 0)
 
@@ -120,6 +124,10 @@ class Commands:
         if tag in self._deliveries.consumers:
             raise AmqpError(Reply.NOT_ALLOWED, f"attempt to reuse consumer tag '{tag}'")
         method.queue = self._queue_name(method.queue)
+        if method.queue == reply_to.PSEUDO_QUEUE:
+            method.queue = await self._open_reply_queue(tag, method.no_ack)
+        if self._is_ended:
+            return
         consumer = ChannelConsumer(self._deliveries, tag, method.no_ack)
         subscription = self._session.subscribe(method, consumer)
         consumer.attach(subscription)
@@ -128,11 +136,22 @@ class Commands:
         if not subscription.is_ended:
             subscription.start()
         elif not self._is_ended:
-            consumer.notify_cancelled()
+            consumer.cancelled()
+
+    async def _open_reply_queue(self, tag: str, no_ack: bool) -> str:
+        if not no_ack:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "reply consumer cannot acknowledge")
+        if self._publisher.reply_address:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "reply consumer already set")
+        self._reply_tag = tag
+        self._publisher.reply_address = await self._session.open_reply_queue()
+        return self._publisher.reply_address
 
     async def _cancel(self, method: methods.BasicCancel) -> Method:
         # What was published before the cancel, in the same read, still gets its turn.
         await after_batches(self._client.loop)
+        if method.consumer_tag == self._reply_tag:
+            self._reply_tag = self._publisher.reply_address = ""
         consumer = self._deliveries.consumers.pop(method.consumer_tag, None)
         if consumer is not None and consumer.subscription is not None:
             await self._session.unsubscribe([consumer.subscription])
@@ -156,7 +175,11 @@ class Commands:
     async def _reject(self, method: methods.BasicReject | methods.BasicNack) -> None:
         multiple = isinstance(method, methods.BasicNack) and method.multiple
         taken = self._deliveries.take(method.delivery_tag, multiple)
-        self._deliveries.settle(taken, REQUEUED if method.requeue else REJECTED)
+        outcome = REQUEUED if method.requeue else REJECTED
+        if self._publisher.transaction is None:
+            self._deliveries.settle(taken, outcome)
+        else:
+            self._publisher.transaction.settlements.append((taken, outcome))
 
     async def _recover(self, method: methods.BasicRecover | methods.BasicRecoverAsync) -> Method | None:
         if not method.requeue:
@@ -165,8 +188,50 @@ class Commands:
         return methods.BasicRecoverOk() if isinstance(method, methods.BasicRecover) else None
 
     async def _select_confirms(self, method: methods.ConfirmSelect) -> Method:
+        if self._publisher.transaction is not None:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "cannot switch from tx to confirm mode")
         self._publisher.select_confirms()
         return methods.ConfirmSelectOk()
+
+    async def _select_tx(self, method: methods.TxSelect) -> Method:
+        if self._publisher.confirms is not None:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "cannot switch from confirm to tx mode")
+        self._publisher.transaction = self._publisher.transaction or Transaction()
+        return methods.TxSelectOk()
+
+    async def _commit(self, method: methods.TxCommit) -> Method:
+        transaction = self._transaction()
+        self._publisher.transaction = Transaction()
+        accepted: Pending[bool] = Pending(self._client.loop)
+        receipt = CommitReceipt(accepted)
+        for route, message, is_mandatory in transaction.publishes:
+            self._publisher.send(route, message, is_mandatory, receipt)
+        receipt.release(True)
+        # The acks wait for the publishes, so that a crash cannot lose a message that was being moved.
+        is_whole = await accepted
+        for deliveries, outcome in transaction.settlements:
+            self._deliveries.settle(deliveries, outcome if is_whole else REQUEUED)
+        if not is_whole:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "partial tx completion")
+        if transaction.settlements:
+            await self._session.propagate()
+        return methods.TxCommitOk()
+
+    async def _rollback(self, method: methods.TxRollback) -> Method:
+        self._transaction()
+        self._roll_back()
+        return methods.TxRollbackOk()
+
+    def _transaction(self) -> Transaction:
+        if self._publisher.transaction is None:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "channel is not transactional")
+        return self._publisher.transaction
+
+    def _roll_back(self) -> None:
+        if self._publisher.transaction is not None:
+            for deliveries, _ in self._publisher.transaction.settlements:
+                self._deliveries.put_back(deliveries)
+            self._publisher.transaction = Transaction()
 
 
 def _clean(name: str) -> str:
@@ -202,4 +267,7 @@ _HANDLERS: dict[type[Method], Callable[[Commands, Any], Coroutine[Any, Any, Meth
     methods.BasicRecover: Commands._recover,
     methods.BasicRecoverAsync: Commands._recover,
     methods.ConfirmSelect: Commands._select_confirms,
+    methods.TxSelect: Commands._select_tx,
+    methods.TxCommit: Commands._commit,
+    methods.TxRollback: Commands._rollback,
 }

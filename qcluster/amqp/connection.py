@@ -14,7 +14,7 @@ from qcluster.loop.pending import Pending, spawn, start
 from qcluster.loop.socket import Handler, Socket
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
-from qcluster.wire.frames import FRAME_OVERHEAD, HEARTBEAT, HEARTBEAT_FRAME, METHOD, FrameReader, method_frame
+from qcluster.wire.frames import FRAME_OVERHEAD, HEARTBEAT, HEARTBEAT_FRAME, METHOD, FrameReader, write_frame
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +27,9 @@ MAX_SILENT_BEATS: Final = 4
 class Connection(Handler):
     def __init__(self, broker: Broker, socket: Socket, terms: Terms) -> None:
         session = broker.open_session(terms.user, terms.vhost, self._evict)
-        client = Client(broker.loop, socket, session, self.fail, self._process)
-        client.frame_max = terms.frame_max
-        client.max_message_bytes = broker.config.max_message_bytes
-        client.wants_cancel_notify = terms.has_capability("consumer_cancel_notify")
-        # Celery raises the prefetch of running consumers this way on any broker but RabbitMQ 3.
-        client.qos_reaches_running_consumers = terms.product == "py-amqp"
         self._broker = broker
         self._socket = socket
-        self._client = client
+        self._client = Client(broker.loop, socket, session, terms, self.fail, self._process)
         self._terms = terms
         # Some clients count only the payload against frame_max, and RabbitMQ lets them.
         self._reader = FrameReader(terms.frame_max + FRAME_OVERHEAD)
@@ -113,9 +107,11 @@ class Connection(Handler):
         try:
             while reader.advance():
                 if self._awaits_close_ok and reader.channel == 0 and reader.kind == METHOD:
-                    method = methods.decode_method(reader.payload())
+                    method = self._terms.dialect.decode(reader.payload())
                     if isinstance(method, methods.ConnectionClose):
-                        self._socket.write(method_frame(0, methods.ConnectionCloseOk()))
+                        write_frame(
+                            self._socket.out, METHOD, 0, self._terms.dialect.encode(methods.ConnectionCloseOk())
+                        )
                     if isinstance(method, methods.ConnectionClose | methods.ConnectionCloseOk):
                         self._socket.close()
         except AmqpError:
@@ -128,10 +124,13 @@ class Connection(Handler):
             return
         if kind != METHOD:
             raise AmqpError(Reply.UNEXPECTED_FRAME, f"expected a method frame on channel {number}, got type {kind}")
-        method = methods.decode_method(payload)
+        method = self._terms.dialect.decode(payload)
         if number == 0 and isinstance(method, methods.ConnectionClose):
             self._is_ending = True
             spawn(self._finish())
+        elif number == 0 and isinstance(method, methods.ConnectionUpdateSecret):
+            # Passwords do not run out, so there is nothing to renew.
+            self._client.send(0, methods.ConnectionUpdateSecretOk())
         elif number == 0:
             error = AmqpError(Reply.CHANNEL_ERROR, f"unexpected {method.NAME} on channel 0 of an open connection")
             self.fail(error, method.CLASS_ID, method.METHOD_ID)

@@ -19,7 +19,8 @@ from qcluster.wire.methods import BasicCancel
 
 @final
 class Delivery:
-    def __init__(self, inbox: Inbox, seq: int, consumer: ChannelConsumer | None) -> None:
+    def __init__(self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None) -> None:
+        self.tag = tag
         self.inbox = inbox
         self.seq = seq
         self.consumer = consumer
@@ -59,7 +60,7 @@ class Deliveries:
         if no_ack:
             inbox.settle(message.seq, ACKED)
         else:
-            self.unacked[self.last_tag] = Delivery(inbox, message.seq, consumer)
+            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer)
         return self.last_tag
 
     def take(self, tag: int, multiple: bool) -> list[Delivery]:
@@ -86,6 +87,12 @@ class Deliveries:
                     taken.append(delivery)
         self._lowest_tag = tag + 1
         return taken
+
+    def put_back(self, deliveries: list[Delivery]) -> None:
+        """Undo `take`."""
+        for delivery in deliveries:
+            self.unacked[delivery.tag] = delivery
+            self._lowest_tag = min(self._lowest_tag, delivery.tag)
 
     def settle(self, deliveries: list[Delivery], outcome: int) -> None:
         woken: ChannelConsumer | None = None
@@ -151,11 +158,6 @@ class ChannelConsumer(Consumer):
         socket.touch()
 
     def cancelled(self) -> None:
-        # One that has not started is told after its Consume-Ok.
-        if self.is_started:
-            self.notify_cancelled()
-
-    def notify_cancelled(self) -> None:
         self._deliveries.consumers.pop(self.tag, None)
         if self._client.wants_cancel_notify:
             self._client.send(self._deliveries.channel, BasicCancel(self.tag, nowait=True))

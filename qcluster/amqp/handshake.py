@@ -7,6 +7,7 @@ import platform
 
 from qcluster import __version__
 from qcluster.amqp.connection import Connection
+from qcluster.amqp.dialect import DIALECTS
 from qcluster.amqp.login import MECHANISMS, read_credentials
 from qcluster.amqp.terms import Terms
 from qcluster.broker.broker import Broker
@@ -14,8 +15,9 @@ from qcluster.cluster import handshake as link
 from qcluster.loop.socket import Handler, Socket
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
-from qcluster.wire.frames import HEARTBEAT, METHOD, PROTOCOL_HEADER, FrameReader, method_frame
+from qcluster.wire.frames import HEARTBEAT, METHOD, PROTOCOL_HEADER, FrameReader, write_frame
 from qcluster.wire.method import Method
+from qcluster.wire.text import MAX_SHORTSTR_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,8 @@ CAPABILITIES = (
     "authentication_failure_close",
     "consumer_priorities",
     "per_consumer_qos",
+    "connection.blocked",
+    "direct_reply_to",
 )
 
 
@@ -43,7 +47,7 @@ class Handshake(Handler):
         self._socket = socket
         self._header = b""
         self._reader = FrameReader(broker.config.frame_max)
-        self._terms = Terms({})
+        self._terms = Terms(DIALECTS[PROTOCOL_HEADER], broker.config.max_message_bytes)
         self._expected: type[Method] | None = methods.ConnectionStartOk
         self._deadline = broker.loop.call_later(HANDSHAKE_TIMEOUT_S, socket.close)
 
@@ -61,17 +65,18 @@ class Handshake(Handler):
         self._expected = None
 
     def _greet(self) -> None:
-        if self._header != PROTOCOL_HEADER:
+        if self._header not in DIALECTS:
             self._socket.write(PROTOCOL_HEADER)
-            self._close(f"it does not start with the AMQP 0-9-1 header but with {self._header!r}")
+            self._close(f"it does not start with the header of AMQP 0-9-1, 0-9 or 0-8 but with {self._header!r}")
             return
+        dialect = self._terms.dialect = DIALECTS[self._header]
         properties = {
             "product": "qcluster",
             "version": __version__,
             "platform": f"Python {platform.python_version()}",
             "capabilities": dict.fromkeys(CAPABILITIES, True),
         }
-        self._send(methods.ConnectionStart(0, 9, properties, " ".join(MECHANISMS).encode(), b"en_US"))
+        self._send(methods.ConnectionStart(*dialect.version, properties, " ".join(MECHANISMS).encode(), b"en_US"))
 
     def _process(self, postponed: Method | None = None) -> None:
         reader = self._reader
@@ -88,7 +93,7 @@ class Handshake(Handler):
                     continue
                 if reader.kind != METHOD or reader.channel != 0:
                     raise AmqpError(Reply.UNEXPECTED_FRAME, f"expected {self._expected.NAME} on channel 0")
-                method = methods.decode_method(reader.payload())
+                method = self._terms.dialect.decode(reader.payload())
                 self._on_method(method)
         except AmqpError as error:
             if error.code != Reply.ACCESS_REFUSED:
@@ -109,7 +114,7 @@ class Handshake(Handler):
             case methods.ConnectionStartOk(mechanism=link.MECHANISM):
                 self._broker.cluster.accept_link(self._socket, method.response, self._hand_over())
             case methods.ConnectionStartOk():
-                self._terms = Terms(method.client_properties)
+                self._terms.properties = method.client_properties
                 self._log_in(method)
             case methods.ConnectionTuneOk():
                 self._tune(method)
@@ -151,10 +156,21 @@ class Handshake(Handler):
     def _open(self, method: methods.ConnectionOpen) -> None:
         if link.CAPABILITY in method.capabilities.split():
             raise AmqpError(Reply.NOT_ALLOWED, f"{link.CAPABILITY} needs proof of the cluster secret")
+        known_hosts = self._known_hosts() if self._terms.dialect.can_redirect else ""
+        if known_hosts and not method.insist and (elsewhere := self._broker.less_loaded_member()):
+            self._send(methods.ConnectionRedirect(str(elsewhere), known_hosts))
+            self._expected = methods.ConnectionClose
+            return
         self._terms.vhost = method.virtual_host
         connection = self._socket.handler = Connection(self._broker, self._socket, self._terms)
-        self._send(methods.ConnectionOpenOk())
+        self._send(methods.ConnectionOpenOk(known_hosts))
         connection.received(self._hand_over())
+
+    def _known_hosts(self) -> str:
+        hosts = [str(address) for address in self._broker.known_hosts()]
+        while len(",".join(hosts).encode()) > MAX_SHORTSTR_BYTES:
+            hosts.pop()
+        return ",".join(hosts)
 
     def _hand_over(self) -> bytes:
         self._deadline.cancel()
@@ -162,7 +178,8 @@ class Handshake(Handler):
         return self._reader.take_rest()
 
     def _send(self, method: Method) -> None:
-        self._socket.write(method_frame(0, method))
+        write_frame(self._socket.out, METHOD, 0, self._terms.dialect.encode(method))
+        self._socket.touch()
 
     def _close(self, why: str) -> None:
         log.warning("refused a connection from %s:%d: %s", self._socket.host, self._socket.port, why)

@@ -1,18 +1,23 @@
-"""One channel's publishes: routing, returns and confirms."""
+"""One channel's publishes: checks, routing, returns and confirms."""
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from qcluster.amqp.client import Client
+from qcluster.amqp.transaction import Transaction
+from qcluster.broker import envelope, reply_to
 from qcluster.broker.routes import Route
 from qcluster.queues.receipts import Confirms
+from qcluster.storage.receipt import Receipt
 from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.fields import encode_shortstr
 from qcluster.wire.frames import write_confirm
 from qcluster.wire.message import NO_TTL, Message
 from qcluster.wire.methods import BasicPublish, BasicReturn, decode_method
-from qcluster.wire.properties import PropertyScan, split_properties
-from qcluster.wire.tables import Table, decode_table
+from qcluster.wire.properties import PropertyScan, read_shortstr
+
+_DIRECT_REPLY_TO: Final = encode_shortstr(reply_to.PSEUDO_QUEUE)
 
 
 @final
@@ -33,10 +38,14 @@ class ChannelConfirms(Confirms):
 class Publisher:
     def __init__(self, client: Client, channel: int) -> None:
         self.confirms: ChannelConfirms | None = None
+        self.transaction: Transaction | None = None
+        # Where direct replies reach this channel, while it consumes them.
+        self.reply_address = ""
         self._client = client
         self._channel = channel
         self._vhost = client.session.vhost
         self._routes = client.session.routes
+        self._gate = client.session.gate
         self._cache = self._routes.cache(self._vhost)
         self._scan = PropertyScan()
 
@@ -53,34 +62,69 @@ class Publisher:
         """`method` is the payload of the Basic.Publish frame."""
         scan = self._scan
         scan.scan(properties)
-        route = self._cache.get(method)
+        route = None if scan.has_routing_headers else self._cache.get(method)
+        ttl_ms = NO_TTL
+        if scan.expiration_at:
+            ttl_ms = envelope.parse_expiration(read_shortstr(properties, scan.expiration_at))
+        if scan.user_id_at:
+            self._check_user(read_shortstr(properties, scan.user_id_at))
+        at = scan.reply_to_at
+        if at and properties[at : at + len(_DIRECT_REPLY_TO)] == _DIRECT_REPLY_TO:
+            properties = self._with_reply_address(properties)
+        message = Message(b"", properties, body, scan.persistent, scan.priority, ttl_ms)
         if route is None:
-            route = self._find_route(method, properties)
-        message = Message(route.address, properties, body, scan.persistent, scan.priority, NO_TTL)
-        if route.is_empty() and method[len(method) - 1] & 1:
-            returned = BasicReturn(Reply.NO_ROUTE, "NO_ROUTE", route.exchange, route.routing_key)
-            self._client.send_with_content(self._channel, returned, message)
+            route = self._find_route(method, message)
+        message.address = route.address
+        is_mandatory = method[len(method) - 1] & 1 != 0
         confirms = self.confirms
-        if confirms is not None and route.needs_receipt(message):
+        if self.transaction is not None:
+            self.transaction.publishes.append((route, message, is_mandatory))
+        elif confirms is not None and route.needs_receipt(message):
             receipt = confirms.issue()
-            exhausted = route.send(message, receipt)
+            self.send(route, message, is_mandatory, receipt)
             receipt.release(True)
         else:
-            exhausted = route.send(message, None)
+            self.send(route, message, is_mandatory, None)
             if confirms is not None:
                 confirms.accept_next()
+
+    def send(self, route: Route, message: Message, is_mandatory: bool, receipt: Receipt | None) -> None:
+        # A reply whose requester has gone counts as delivered.
+        if is_mandatory and route.is_empty() and (route.exchange or not reply_to.is_address(route.routing_key)):
+            returned = BasicReturn(Reply.NO_ROUTE, "NO_ROUTE", route.exchange, route.routing_key)
+            self._client.send_with_content(self._channel, returned, message)
+        exhausted = route.send(message, receipt)
         if exhausted is not None:
             self._client.hold()
             exhausted.when_credited(self._client.release)
+        if self._gate.is_closed:
+            self._client.wait_at_gate()
 
-    def _find_route(self, payload: bytes, properties: bytes) -> Route:
+    def _check_user(self, claimed: str) -> None:
+        user = self._client.session.user
+        if claimed != user:
+            raise AmqpError(
+                Reply.PRECONDITION_FAILED, f"user_id property set to '{claimed}' but authenticated user was '{user}'"
+            )
+
+    def _with_reply_address(self, properties: bytes) -> bytes:
+        if not self.reply_address:
+            raise AmqpError(Reply.PRECONDITION_FAILED, "fast reply consumer does not exist")
+        return envelope.with_reply_to(properties, self.reply_address)
+
+    def _find_route(self, payload: bytes, message: Message) -> Route:
         method = decode_method(payload)
         assert isinstance(method, BasicPublish)
         if method.immediate:
             raise AmqpError(Reply.NOT_IMPLEMENTED, "immediate=true")
         self._routes.check_publishable(self._vhost, method.exchange)
-        headers: Table = decode_table(split_properties(properties)["headers"]) if self._scan.headers_at else {}
-        route = self._routes.find(self._vhost, method.exchange, [method.routing_key], headers)
-        if not route.used_headers:
+        keys = [method.routing_key]
+        if self._scan.has_routing_headers:
+            message.properties, notes = envelope.take_extra_keys(message.properties)
+            message.notes = notes.encode()
+            keys += notes.cc + notes.bcc
+        headers = envelope.read_headers(message.properties) if self._scan.headers_at else {}
+        route = self._routes.find(self._vhost, method.exchange, keys, headers)
+        if not route.used_headers and len(keys) == 1:
             self._routes.remember(self._vhost, payload, route)
         return route

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import attrs
 
+from qcluster.amqp.dialect import Dialect
 from qcluster.wire.tables import Table
 
 
 @attrs.define
 class Terms:
-    properties: Table
+    dialect: Dialect
+    max_message_bytes: int
+    properties: Table = attrs.Factory(dict)
     user: str = ""
     vhost: str = ""
     channel_max: int = 0

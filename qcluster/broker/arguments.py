@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from qcluster.broker.queue_options import needs_home
 from qcluster.topology.entities import Exchange, QueueSpec
 from qcluster.topology.matchers import MATCHERS
 from qcluster.wire.errors import AmqpError, Reply
@@ -79,6 +80,11 @@ def check_queue(spec: QueueSpec) -> None:
             raise _invalid(name, spec, "a classic queue cannot honour it")
     if "x-dead-letter-routing-key" in arguments and "x-dead-letter-exchange" not in arguments:
         raise _invalid("x-dead-letter-routing-key", spec, "it needs x-dead-letter-exchange")
+
+    if arguments.get("x-queue-placement") == "spread" and needs_home(arguments):
+        raise _invalid(
+            "x-queue-placement", spec, "a length limit, priorities or a single active consumer need one home"
+        )
 
 
 def check_exchange(exchange: Exchange) -> None:

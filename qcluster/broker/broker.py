@@ -8,6 +8,10 @@ from typing import Any
 
 from qcluster.broker.catalog import Catalog
 from qcluster.broker.census import Census
+from qcluster.broker.dead_letters import DeadLetters
+from qcluster.broker.expiry import QueueExpiry
+from qcluster.broker.gate import Gate
+from qcluster.broker.homes import Homes
 from qcluster.broker.private import PrivateQueues
 from qcluster.broker.reconcile import reconcile
 from qcluster.broker.routes import Routes
@@ -19,10 +23,13 @@ from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.relay import Relays
 from qcluster.cluster.view import View
-from qcluster.config import MemberConfig
+from qcluster.config import Address, MemberConfig
 from qcluster.loop.loop import Loop
 from qcluster.loop.pending import Pending, after_batches, spawn
-from qcluster.topology.defaults import GUEST, initial_state
+from qcluster.storage.disk import Disk
+from qcluster.storage.store import MessageStore
+from qcluster.storage.topology_file import TopologyFile
+from qcluster.topology.defaults import GUEST
 from qcluster.topology.entities import User, VirtualHost
 from qcluster.topology.passwords import has_password
 from qcluster.topology.state import Edit, State
@@ -32,29 +39,45 @@ from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.methods import BasicCancel, BasicConsume, decode_method
 
+# A member redirects a client when it has this many more connections than another.
+REDIRECT_MARGIN = 4
+
 
 class Broker:
-    def __init__(self, loop: Loop, config: MemberConfig) -> None:
+    def __init__(self, loop: Loop, config: MemberConfig, disk: Disk, topology_file: TopologyFile) -> None:
+        """Blocks while it reads what is stored."""
         self.loop = loop
         self.config = config
         self.sessions: dict[Session, None] = {}
         self.is_stopping = False
         self.topology = Topology()
-        self.catalog = Catalog(loop, self.topology)
+        self.store = MessageStore(loop, disk, config.message_memory_bytes)
+        self.gate = Gate(self.store)
+        self.catalog = Catalog(loop, self.topology, self.store)
         self.rules = Rules(loop, self.topology, self.catalog)
-        self.cluster = Cluster(loop, config, self.topology, self)
+        self.cluster = Cluster(loop, config, self.topology, topology_file, self)
         self.failure = self.cluster.failure
         traffic = self.cluster.traffic
         dealing = Dealing(traffic, self.catalog.engines)
-        self.routes = Routes(config.name, self.topology.router, self.catalog, Relays(traffic, self.catalog.engines))
+        relays = Relays(traffic, self.catalog.engines)
+        self.routes = Routes(config.name, self.topology.router, self.catalog, relays)
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
         self.census = Census(traffic, self.catalog, dealing)
-        for changes in (self.topology.watchers, self.catalog.on_add, self.catalog.on_remove):
+        Homes(self.cluster, self.catalog, relays)
+        DeadLetters(loop, self.catalog, self.routes)
+        QueueExpiry(self.cluster, self.catalog, self.private)
+        for changes in (
+            self.topology.watchers,
+            self.catalog.on_add,
+            self.catalog.on_remove,
+            traffic.on_open,
+            traffic.on_close,
+        ):
             changes.append(self._invalidate_routes)
         traffic.on(Owned, self._on_owned)
         traffic.on_ask(Owned, lambda lane, envelope, respond: respond(self._on_owned(lane, envelope)))
-        self.topology.load(initial_state())
+        self.cluster.load()
 
     @property
     def is_ready(self) -> bool:
@@ -73,7 +96,7 @@ class Broker:
                 session.evict(AmqpError(Reply.CONNECTION_FORCED, f"member '{self.config.name}' is shutting down"))
             await after_batches(self.loop)
             self.cluster.leave()
-            stopped.resolve(None)
+            self.cluster.keeper.when_safe(lambda: self.store.close(lambda: stopped.resolve(None)))
 
         spawn(leave())
         return stopped
@@ -90,6 +113,19 @@ class Broker:
         session = Session(self, user, vhost, evict)
         self.sessions[session] = None
         return session
+
+    def known_hosts(self) -> list[Address]:
+        return [member.address for member in self.cluster.view.members]
+
+    def less_loaded_member(self) -> Address | None:
+        """Where a new client would be better off."""
+        peers = [peer for peer in self.cluster.mesh.linked_peers() if peer.member in self.cluster.view.members]
+        lightest = min(peers, key=lambda peer: peer.load, default=None)
+        if lightest is None or self.load() - lightest.load < REDIRECT_MARGIN:
+            return None
+        # Until its next ping, so that a burst of clients is not all sent to one member.
+        lightest.load += 1
+        return lightest.address
 
     def describe_cluster(self) -> dict[str, Any]:
         view, peers = self.cluster.view, self.cluster.mesh.peers
@@ -110,11 +146,11 @@ class Broker:
     def load(self) -> int:
         return len(self.sessions)
 
-    def decide(self, vhost: str, method: Method, creation: str) -> Edit:
-        return self.rules.decide(vhost, method, creation)
+    def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
+        return self.rules.decide(origin, vhost, method, creation)
 
-    def reconcile(self, merged: State, view: View, reported: list[tuple[State, bool]]) -> Edit:
-        return reconcile(merged, view)
+    def reconcile(self, merged: State, view: View, served: list[State]) -> Edit:
+        return reconcile(merged, view, served)
 
     def _invalidate_routes(self, _change: object) -> None:
         self.routes.invalidate()

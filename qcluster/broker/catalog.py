@@ -6,12 +6,25 @@ from collections.abc import Callable
 
 import attrs
 
+from qcluster.broker.queue_options import configure, priority_levels
 from qcluster.loop.loop import Loop
 from qcluster.queues.queue import Queue
+from qcluster.storage.store import MessageStore
 from qcluster.topology.entities import Key, QueueSpec, private_key
+from qcluster.topology.state import creation_stamp
 from qcluster.topology.topology import Topology, Update
+from qcluster.wire.tables import Table
 
-DEFAULT_HOLD_MS = 1000
+
+@attrs.frozen
+class Registration:
+    """A consumer on some member."""
+
+    member: str
+    # Rises with time, so that every member sees the same consumer as the oldest.
+    id: int
+    is_exclusive: bool
+    rank: int
 
 
 @attrs.define(eq=False)
@@ -20,8 +33,12 @@ class QueueRecord:
     engine: Queue
     # The member whose client declared it exclusive. Empty for a shared queue.
     owner: str = ""
-    # For each consumer on any member, by member and id, whether it is exclusive. Oldest first.
-    consumers: dict[tuple[str, str], bool] = attrs.Factory(dict)
+    # The other member that is its home, if that is in reach.
+    home: str = ""
+    arguments: Table = attrs.Factory(dict)
+    # By member and id.
+    consumers: dict[tuple[str, int], Registration] = attrs.Factory(dict)
+    used_at: float = 0.0
 
     @property
     def id(self) -> str:
@@ -38,12 +55,16 @@ class QueueRecord:
 
 
 class Catalog:
-    def __init__(self, loop: Loop, topology: Topology) -> None:
+    def __init__(self, loop: Loop, topology: Topology, store: MessageStore) -> None:
         # Under each of their creation ids.
         self.engines: dict[str, Queue] = {}
         self.on_add: list[Callable[[QueueRecord], None]] = []
         self.on_remove: list[Callable[[QueueRecord], None]] = []
+        # After a queue is added, and after its definition changes.
+        self.on_configure: list[Callable[[QueueRecord], None]] = []
         self._loop = loop
+        self._topology = topology
+        self._store = store
         self._by_id: dict[str, QueueRecord] = {}
         self._by_key: dict[Key, QueueRecord] = {}
         # Several only after a merge, until the clash is settled.
@@ -65,12 +86,16 @@ class Catalog:
     def named(self, vhost: str, name: str) -> QueueRecord | None:
         return self.with_key((QueueSpec.KIND, vhost, name))
 
+    def shared(self, vhost: str, name: str) -> QueueRecord | None:
+        return self._by_key.get((QueueSpec.KIND, vhost, name))
+
     def namesakes(self, spec: QueueSpec) -> list[QueueRecord]:
         shared = self._by_key.get(spec.key)
         return [*([shared] if shared else []), *self._private_by_name.get(spec.key, ())]
 
     def add(self, spec: QueueSpec, owner: str = "") -> QueueRecord:
-        record = QueueRecord(spec, Queue(self._loop, spec.creations[0]), owner)
+        engine = Queue(self._loop, self._store, spec.creations, spec.durable, priority_levels(spec.table))
+        record = QueueRecord(spec, engine, owner, used_at=self._loop.now)
         self._by_key[record.key] = record
         if owner:
             self._private_by_name.setdefault(spec.key, []).append(record)
@@ -100,11 +125,13 @@ class Catalog:
         engine.id = spec.creations[0]
         for creation in spec.creations:
             self._by_id[creation], self.engines[creation] = record, engine
-        arguments = spec.table
-        policy = arguments.get("x-stale-consumer")
-        engine.feeder.discards = policy == "discard"
-        hold_ms = arguments.get("x-stale-consumer-hold-ms", DEFAULT_HOLD_MS) if policy == "hold" else 0
-        engine.feeder.hold_s = hold_ms / 1000
+        if engine.is_durable != spec.durable:
+            engine.is_durable = spec.durable
+            engine.holder.backlog.set_durable(spec.durable)
+        record.arguments = spec.table
+        configure(engine, record.arguments, bool(record.owner))
+        for watcher in self.on_configure:
+            watcher(record)
 
     def _follow_topology(self, updates: list[Update]) -> None:
         for old, new in updates:
@@ -121,3 +148,7 @@ class Catalog:
                 self.remove(record)
             if spec:
                 self.add(spec)
+        # Stored messages without a queue are dropped only on evidence that it was deleted.
+        for creation in self._store.unclaimed():
+            if self._topology.state.has_seen(creation_stamp(creation)):
+                self._store.discard(creation)

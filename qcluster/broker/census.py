@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import attrs
 
 from qcluster.broker.catalog import Catalog, QueueRecord
@@ -10,7 +12,6 @@ from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Respond, Traffic
 from qcluster.loop.pending import Pending, after_batches
 from qcluster.queues.inbox import Inbox
-from qcluster.queues.queue import Queue
 from qcluster.wire.cluster_methods import Count, Deal, Take, Tally
 from qcluster.wire.message import Message, unpack_messages
 from qcluster.wire.method import Method
@@ -40,6 +41,9 @@ class Census:
             remaining = sum(tally.messages for tally in tallies.values()) - 1
             lane = min(tallies, key=lambda lane: tallies[lane].oldest_ms)
             if lane is None:
+                gathered: Pending[None] = Pending(queue.loop)
+                queue.holder.gather(partial(gathered.resolve, None))
+                await gathered
                 if (message := queue.holder.take_for(queue.local_outlet)) is not None:
                     return Fetched(message, queue.local_inbox, remaining)
                 continue
@@ -56,20 +60,24 @@ class Census:
         answers: dict[Lane | None, Pending[Method | None]] = {None: own}
         if not record.owner:
             answers |= {lane: lane.ask(Count(record.id, purge)) for lane in self._traffic.lanes.values()}
-        _tally(record.engine, purge, own.resolve)
+        _tally(record, purge, own.resolve)
         tallies = {lane: await answer for lane, answer in answers.items()}
         if record.is_deleted:
             return {}
         return {lane: tally for lane, tally in tallies.items() if isinstance(tally, Tally) and tally.messages}
 
     def _on_count(self, lane: Lane, count: Count, respond: Respond) -> None:
-        if queue := self._catalog.engines.get(count.queue):
-            _tally(queue, count.purge, respond)
+        if record := self._catalog.with_id(count.queue):
+            _tally(record, count.purge, respond)
         else:
             respond(None)
 
 
-def _tally(queue: Queue, purge: bool, respond: Respond) -> None:
+def _tally(record: QueueRecord, purge: bool, respond: Respond) -> None:
+    queue = record.engine
+    if not purge:
+        record.used_at = queue.loop.now
+
     def with_every_message() -> None:
         backlog = queue.holder.backlog
         oldest = backlog.peek()

@@ -112,7 +112,7 @@ class PrivateQueues:
 
     def _drop_proxies(self, lane: Lane) -> None:
         bindings = [binding for record in self._proxies.pop(lane.name) for binding in self._remove(record)]
-        if self._cluster.membership.is_leader and lane.name not in self._cluster.view.names:
+        if self._cluster.membership.is_leader and not self._cluster.is_listed(lane.name):
             self._delete_unused_sources(bindings)
 
     def _follow_topology(self, updates: list[Update]) -> None:

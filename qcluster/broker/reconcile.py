@@ -4,39 +4,94 @@ from __future__ import annotations
 
 import logging
 
+from qcluster.broker.homes import rehome
+from qcluster.broker.queue_options import is_homed
 from qcluster.cluster.view import View
 from qcluster.topology.defaults import STANDARD_EXCHANGES
-from qcluster.topology.entities import Binding, Entity, Exchange, Key, QueueSpec, RosterEntry
+from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, RosterEntry, Sweep
 from qcluster.topology.state import Edit, State, winner
 
 log = logging.getLogger(__name__)
 
+Entities = dict[Key, Entity]
 
-def reconcile(merged: State, view: View) -> Edit:
-    edit = Edit()
-    for key, versions in merged.entries.items():
-        entity = winner(versions)
-        if isinstance(entity, Binding) and not _has_both_ends(merged, entity):
-            edit.removes.append(key)
-        elif len(versions) > 1:
-            edit.puts.append(entity)
-            if len({_definition(version) for version in versions.values()}) > 1:
-                log.warning("%s was declared differently on two sides; keeping %r", entity, entity)
+
+def reconcile(merged: State, view: View, served: list[State]) -> Edit:
+    """`served` are the copies of the members that have served clients since they started."""
+    before = {key: winner(versions) for key, versions in merged.entries.items()}
+    after = dict(before)
+    _undo_sweeps(after, merged, served)
+    has_swept = _sweep(after, served)
+    _drop_dangling_bindings(after)
+    _assign_homes(after, view)
     if len(view.members) > 1:
         for member in view.members:
             entry = RosterEntry(member.name, member.identity, member.address.host, member.address.port)
-            if merged.get(entry.key) != entry:
-                edit.puts.append(entry)
+            after[entry.key] = entry
+    edit = Edit([Sweep()] if has_swept else [], [key for key in before if key not in after])
+    for key, entity in after.items():
+        versions = merged.entries.get(key, {})
+        if len(versions) > 1 or entity != before.get(key):
+            edit.puts.append(entity)
+        if isinstance(entity, QueueSpec | Exchange) and len({_definition(each) for each in versions.values()}) > 1:
+            log.warning("%s was declared differently on two sides of a partition; keeping %s", entity, _show(entity))
     return edit
 
 
-def _has_both_ends(state: State, binding: Binding) -> bool:
-    return _exists(state, binding.source_key) and _exists(state, binding.destination_key)
+def _is_transient(entity: Entity | None) -> bool:
+    return isinstance(entity, QueueSpec | Exchange) and not entity.durable
 
 
-def _exists(state: State, key: Key) -> bool:
-    return key in state.entries or (key[0] == Exchange.KIND and key[2] in STANDARD_EXCHANGES)
+def _sweep(entities: Entities, served: list[State]) -> bool:
+    """What is not durable lasts only as long as some member that knows it keeps running."""
+    stale = [
+        key
+        for key, entity in entities.items()
+        if _is_transient(entity) and not any(key in state.entries for state in served)
+    ]
+    for key in stale:
+        del entities[key]
+    return bool(stale)
+
+
+def _undo_sweeps(entities: Entities, merged: State, served: list[State]) -> None:
+    """A member that restarted alone took the whole cluster for stopped. One that kept running shows it was not."""
+    sweeps = merged.entries.get(Sweep().key, {})
+    for state in served:
+        if all(state.has_seen(stamp) for stamp in sweeps):
+            continue
+        missing = {key: winner(versions) for key, versions in state.entries.items() if key not in entities}
+        revived = {key: entity for key, entity in missing.items() if _is_transient(entity)}
+        entities |= revived
+        for key, entity in missing.items():
+            if isinstance(entity, Binding) and (entity.source_key in revived or entity.destination_key in revived):
+                entities[key] = entity
+
+
+def _drop_dangling_bindings(entities: Entities) -> None:
+    def exists(key: Key) -> bool:
+        return key in entities or (key[0] == Exchange.KIND and key[2] in STANDARD_EXCHANGES)
+
+    for key, entity in list(entities.items()):
+        if isinstance(entity, Binding) and not (exists(entity.source_key) and exists(entity.destination_key)):
+            del entities[key]
+
+
+def _assign_homes(entities: Entities, view: View) -> None:
+    current = {key: entities.pop(key) for key in list(entities) if key[0] == Home.KIND}
+    homes = []
+    for spec in entities.values():
+        if isinstance(spec, QueueSpec) and is_homed(spec.table):
+            homeless = Home(spec.vhost, spec.name, "")
+            home = current.get(homeless.key)
+            homes.append(home if isinstance(home, Home) else homeless)
+    entities |= {home.key: home for home in (*homes, *rehome(homes, view.names))}
 
 
 def _definition(entity: Entity) -> object:
     return (entity.durable, entity.auto_delete, entity.arguments) if isinstance(entity, QueueSpec) else entity
+
+
+def _show(entity: QueueSpec | Exchange) -> str:
+    kind = f"type={entity.type} " if isinstance(entity, Exchange) else ""
+    return f"{kind}durable={entity.durable} auto_delete={entity.auto_delete} arguments={entity.table}"

@@ -6,9 +6,10 @@ from typing import Final, final
 
 from qcluster.broker import refusals
 from qcluster.broker.catalog import Catalog
-from qcluster.cluster.relay import Proxy, Relays, RelaySender, enqueue_copies
+from qcluster.cluster.relay import Proxy, Relays, RelaySender
 from qcluster.queues.queue import Queue
-from qcluster.queues.receipts import Receipt
+from qcluster.queues.targets import Targets
+from qcluster.storage.receipt import Receipt
 from qcluster.topology.router import Router
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.fields import encode_shortstr
@@ -20,22 +21,25 @@ MAX_CACHED_ROUTES: Final = 1 << 15
 
 @final
 class Route:
-    def __init__(self, exchange: str, routing_key: str) -> None:
+    def __init__(self, exchange: str, routing_key: str, targets: Targets, proxies: list[Proxy]) -> None:
         self.exchange = exchange
         self.routing_key = routing_key
         self.address = encode_shortstr(exchange) + encode_shortstr(routing_key)
-        self.queues: list[Queue] = []
+        self.targets = targets
         # One for each member that has any of the other queues.
-        self.proxies: list[Proxy] = []
+        self.proxies = proxies
         # Then the route holds for one message only.
         self.used_headers = False
 
     def is_empty(self) -> bool:
-        return not self.queues and not self.proxies
+        return not self.targets.queues and not self.proxies
 
     def needs_receipt(self, message: Message) -> bool:
         """Whether the message is not yet safe when `send` returns."""
-        return len(self.proxies) > 0
+        return len(self.proxies) > 0 or self.targets.needs_receipt(message)
+
+    def has_lost_member(self) -> bool:
+        return any(not proxy.sender.is_open for proxy in self.proxies)
 
     def send(self, message: Message, receipt: Receipt | None) -> RelaySender | None:
         """Returns what the publisher must wait for before it sends more, if anything."""
@@ -43,7 +47,7 @@ class Route:
         for proxy in self.proxies:
             if not proxy.sender.send(proxy, message, receipt):
                 exhausted = proxy.sender
-        enqueue_copies(self.queues, message)
+        self.targets.enqueue(message, receipt)
         return exhausted
 
 
@@ -77,17 +81,22 @@ class Routes:
         if exchange.internal:
             raise AmqpError(Reply.ACCESS_REFUSED, f"cannot publish to internal {exchange}")
 
-    def find(self, vhost: str, exchange: str, routing_keys: list[str], headers: Table) -> Route:
+    def find(
+        self, vhost: str, exchange: str, routing_keys: list[str], headers: Table, avoid: frozenset[str] = frozenset()
+    ) -> Route:
+        """`avoid` names queues to leave out."""
         destinations = self._router.route(vhost, exchange, routing_keys, headers)
-        route = Route(exchange, routing_keys[0])
-        route.used_headers = destinations.used_headers
+        here: list[Queue] = []
         elsewhere: dict[str, list[str]] = {}
         for record in dict.fromkeys([self._catalog.with_key(key) for key in destinations.queues]):
-            if record is None:
+            if record is None or record.spec.name in avoid:
                 continue
-            if record.owner in ("", self._me):
-                route.queues.append(record.engine)
+            member = record.owner or record.home
+            if member in ("", self._me):
+                here.append(record.engine)
             else:
-                elsewhere.setdefault(record.owner, []).append(record.id)
-        route.proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
+                elsewhere.setdefault(member, []).append(record.id)
+        proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
+        route = Route(exchange, routing_keys[0], Targets(here), proxies)
+        route.used_headers = destinations.used_headers
         return route

@@ -7,8 +7,9 @@ import attrs
 from qcluster.broker import refusals
 from qcluster.broker.arguments import check_exchange, check_queue, check_same_exchange, check_same_queue
 from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.broker.queue_options import is_homed
 from qcluster.loop.loop import Loop
-from qcluster.topology.entities import Binding, Exchange, Key, QueueSpec, describe
+from qcluster.topology.entities import Binding, Exchange, Home, Key, QueueSpec, describe
 from qcluster.topology.matchers import check_headers_binding
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Topology
@@ -51,14 +52,14 @@ class Rules:
         self._claims: dict[Key, _Claim] = {}
         catalog.on_add.append(self._release_claim)
 
-    def decide(self, vhost: str, method: Method, creation: str) -> Edit:
+    def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
         match method:
             case methods.ExchangeDeclare():
                 return self._declare_exchange(vhost, method)
             case methods.ExchangeDelete():
                 return self._delete_exchange(vhost, method)
             case methods.QueueDeclare():
-                return self._declare_queue(spec_of(vhost, method, creation), method.exclusive)
+                return self._declare_queue(origin, spec_of(vhost, method, creation), method.exclusive)
             case methods.QueueDelete():
                 return self._delete_queue(method, creation)
             case methods.QueueBind() | methods.ExchangeBind():
@@ -103,7 +104,7 @@ class Rules:
             raise refusals.in_use(exchange)
         return self._removing(exchange.key)
 
-    def _declare_queue(self, spec: QueueSpec, is_private: bool) -> Edit:
+    def _declare_queue(self, origin: str, spec: QueueSpec, is_private: bool) -> Edit:
         current = self._catalog.with_key(spec.key)
         claim = self._claims.get(spec.key)
         is_claimed = claim is not None and claim.until > self._loop.now and claim.queue_id != spec.creations[0]
@@ -114,7 +115,7 @@ class Rules:
             return Edit()
         check_queue(spec)
         if not is_private:
-            return Edit([spec])
+            return Edit([spec, Home(spec.vhost, spec.name, origin)] if is_homed(spec.table) else [spec])
         self._claims = {key: claim for key, claim in self._claims.items() if claim.until > self._loop.now}
         self._claims[spec.key] = _Claim(spec.creations[0], self._loop.now + CLAIM_S)
         return Edit()
@@ -128,7 +129,10 @@ class Rules:
             return Edit()
         if method.if_unused and record.consumers:
             raise refusals.in_use(record.spec)
-        return self._removing(record.key)
+        edit = self._removing(record.key)
+        if is_homed(record.arguments):
+            edit.removes.append(Home(record.spec.vhost, record.spec.name, "").key)
+        return edit
 
     def _bind(self, binding: Binding) -> Edit:
         self.check_source(binding)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from qcluster.broker import refusals
+from qcluster.broker import refusals, reply_to
 from qcluster.broker.arguments import check_consumer, check_queue, check_same_queue
 from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.census import Fetched
@@ -43,6 +43,7 @@ class Session:
         # Closes the client's connection.
         self.evict = evict
         self.routes = broker.routes
+        self.gate = broker.gate
         self._broker = broker
         self._traffic = broker.cluster.traffic
         self._private: dict[QueueRecord, None] = {}
@@ -57,7 +58,7 @@ class Session:
         cluster = self._broker.cluster
         if cluster.replica.is_stable:
             try:
-                if not self._broker.rules.decide(self.vhost, method, creation):
+                if not self._broker.rules.decide(self._broker.config.name, self.vhost, method, creation):
                     return
             except AmqpError as error:
                 # What is missing here may be on its way.
@@ -72,6 +73,11 @@ class Session:
             raise refusals.not_found("exchange", self.vhost, name)
 
     async def declare_queue(self, method: methods.QueueDeclare) -> QueueStatus:
+        if method.queue == reply_to.PSEUDO_QUEUE or method.queue.startswith(reply_to.ADDRESS_PREFIX):
+            # A server asks this way whether the requester is still there.
+            if method.queue != reply_to.PSEUDO_QUEUE and not self._broker.catalog.named(self.vhost, method.queue):
+                raise refusals.not_found("queue", self.vhost, method.queue)
+            return QueueStatus(method.queue, 0, 1)
         if not method.passive:
             is_chosen = bool(method.queue)
             if method.queue.startswith(RESERVED_PREFIX):
@@ -81,12 +87,18 @@ class Session:
             if method.exclusive:
                 await self._declare_private(method, is_chosen)
             else:
-                await self.change(method, self._broker.loop.new_id())
+                await self.change(method)
             if is_new or method.nowait or self._broker.catalog.named(self.vhost, method.queue) is None:
                 return QueueStatus(method.queue, 0, 0)
         record = self._queue(method.queue)
         messages = await self._broker.census.count(record)
         return QueueStatus(method.queue, min(messages, MAX_COUNT), len(record.consumers))
+
+    async def open_reply_queue(self) -> str:
+        """Returns its address."""
+        name = self.new_name(reply_to.ADDRESS_PREFIX)
+        await self._declare_private(methods.QueueDeclare(name, exclusive=True, auto_delete=True), is_chosen=False)
+        return name
 
     async def bind_queue(self, method: methods.QueueBind) -> None:
         record = self._own(method.queue)
@@ -132,6 +144,8 @@ class Session:
         """Follow it with `establish`, and then the subscription's `start`."""
         record = self._queue(method.queue)
         check_consumer(method.arguments, record.spec)
+        if reply_to.is_address(method.queue) and record.consumers:
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"only the channel that made {record.spec} may consume from it")
         consumer.rank = rank_of(method.arguments.get("x-priority", 0))
         return self._broker.subscriptions.add(record, consumer, method.exclusive)
 
@@ -143,6 +157,10 @@ class Session:
         deletes = [delete for each in subscriptions for delete in self._broker.subscriptions.remove(each)]
         if has_settled or deletes or any(not each.record.owner or each.record.is_deleted for each in subscriptions):
             await self._settled(deletes)
+
+    async def propagate(self) -> None:
+        """Wait for settlements to reach their holders."""
+        await self._traffic.propagate()
 
     async def get(self, name: str) -> Fetched | None:
         return await self._broker.census.get(self._queue(name))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import attrs
 
-from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.broker.catalog import Catalog, QueueRecord, Registration
 from qcluster.broker.private import PrivateQueues, owned
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
 from qcluster.loop.pending import Pending
-from qcluster.queues.consumers import Consumer
+from qcluster.queues.consumers import DEFAULT_RANK, Consumer, rank_of
 from qcluster.wire.cluster_methods import Conflict, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -21,20 +21,36 @@ from qcluster.wire.methods import BasicCancel, BasicConsume, QueueDelete
 class Subscription:
     record: QueueRecord
     consumer: Consumer
-    id: str
-    is_exclusive: bool
+    registration: Registration
     # An exclusive consumer is only a bid until every member has agreed.
     is_bid: bool = False
     is_outbid: bool = False
+    # Whether the feeder has it. Of a single-active queue's consumers here, it has one.
+    is_fed: bool = False
+    is_started: bool = False
     is_ended: bool = False
 
     def start(self) -> None:
         """Let deliveries begin."""
-        if not self.is_ended:
+        self.is_started = True
+        if self.is_fed:
             self.record.engine.feeder.start_consumer(self.consumer)
 
+    def set_fed(self, is_fed: bool) -> None:
+        feeder = self.record.engine.feeder
+        if is_fed and not self.is_fed:
+            feeder.add_consumer(self.consumer)
+            if self.is_started:
+                feeder.start_consumer(self.consumer)
+        elif self.is_fed and not is_fed:
+            feeder.remove_consumer(self.consumer)
+        self.is_fed = is_fed
+
     def announcement(self) -> Owned:
-        return owned(self.record, BasicConsume(self.record.spec.name, self.id, exclusive=self.is_exclusive))
+        mine = self.registration
+        arguments = {"x-priority": mine.rank - DEFAULT_RANK}
+        consume = BasicConsume(self.record.spec.name, str(mine.id), exclusive=mine.is_exclusive, arguments=arguments)
+        return owned(self.record, consume)
 
 
 class Subscriptions:
@@ -45,22 +61,25 @@ class Subscriptions:
         self._catalog = catalog
         self._dealing = dealing
         self._private = private
-        self._made = 0
+        self._last_id = 0
         self._local: dict[QueueRecord, dict[Subscription, None]] = {}
+        self._active: dict[QueueRecord, Registration] = {}
         self._traffic.on_open.append(self._replay)
         self._traffic.on_close.append(self._drop_member)
+        catalog.on_configure.append(self._reconfigure)
         catalog.on_remove.append(self._queue_removed)
 
     def add(self, record: QueueRecord, consumer: Consumer, is_exclusive: bool) -> Subscription:
         # An exclusive consumer is alone, so only the first needs a look.
-        if record.consumers and (is_exclusive or next(iter(record.consumers.values()))):
+        first = next(iter(record.consumers.values()), None)
+        if (first and first.is_exclusive) or (is_exclusive and (first or record.engine.holder.is_single)):
             raise _exclusive_use(record)
-        self._made += 1
-        is_bid = is_exclusive and not record.owner
-        subscription = Subscription(record, consumer, str(self._made), is_exclusive, is_bid)
-        record.consumers[self._me, subscription.id] = is_exclusive
+        self._last_id = max(self._last_id + 1, self._cluster.loop.wall_ms * 1000)
+        registration = Registration(self._me, self._last_id, is_exclusive, consumer.rank)
+        subscription = Subscription(record, consumer, registration, is_bid=is_exclusive and not record.owner)
+        record.consumers[self._me, registration.id] = registration
         self._local.setdefault(record, {})[subscription] = None
-        if not is_bid:
+        if not subscription.is_bid:
             self._admit(subscription)
             if not record.owner:
                 self._traffic.broadcast(subscription.announcement())
@@ -69,9 +88,9 @@ class Subscriptions:
     async def establish(self, subscription: Subscription) -> None:
         """Wait until the other members deal to it."""
         if subscription.is_bid:
-            answers = {lane: lane.ask(subscription.announcement()) for lane in self._traffic.lanes.values()}
-            for answer in answers.values():
-                subscription.is_outbid |= await answer is not None
+            for answer in [lane.ask(subscription.announcement()) for lane in self._traffic.lanes.values()]:
+                if await answer is not None:
+                    subscription.is_outbid = True
             if subscription.is_ended:
                 return
             if subscription.is_outbid:
@@ -88,27 +107,29 @@ class Subscriptions:
             return []
         record = subscription.record
         subscription.is_ended = True
-        del record.consumers[self._me, subscription.id], self._local[record][subscription]
+        subscription.set_fed(False)
+        del record.consumers[self._me, subscription.registration.id], self._local[record][subscription]
         if not self._local[record]:
             del self._local[record]
         if not record.owner:
-            self._traffic.broadcast(owned(record, BasicCancel(subscription.id)))
-        if subscription.is_bid:
-            return []
-        record.engine.feeder.remove_consumer(subscription.consumer)
-        return self._delete_if_unused(record)
+            # What it gave back must reach the holders first, or the next consumer would get later messages before.
+            record.engine.feeder.flush_settlements()
+            self._traffic.broadcast(owned(record, BasicCancel(str(subscription.registration.id))))
+        return [] if subscription.is_bid else self._consumer_left(record)
 
     def apply(self, lane: Lane, envelope: Owned, method: BasicConsume | BasicCancel) -> Method | None:
         """Follow another member's change. Returns the answer to a bid."""
         record = self._catalog.with_id(envelope.queue)
         if record is None:
             return None
+        key = (lane.name, int(method.consumer_tag))
         if isinstance(method, BasicCancel):
-            if record.consumers.pop((lane.name, method.consumer_tag), None) is not None:
+            if record.consumers.pop(key, None) is not None:
                 # The last two may have cancelled at once, each still counting the other.
-                self._delete_if_unused(record)
+                self._consumer_left(record)
             return None
-        record.consumers[lane.name, method.consumer_tag] = method.exclusive
+        record.consumers[key] = Registration(*key, method.exclusive, rank_of(method.arguments["x-priority"]))
+        self._elect(record)
         if method.exclusive:
             for rival in self._local.get(record, ()):
                 if not rival.is_bid or self._me < lane.name:
@@ -118,12 +139,44 @@ class Subscriptions:
 
     def _admit(self, subscription: Subscription) -> None:
         record = subscription.record
-        record.engine.feeder.add_consumer(subscription.consumer)
+        if record.engine.holder.is_single:
+            self._elect(record)
+        else:
+            subscription.set_fed(True)
         if not record.owner:
             self._dealing.invite_holders(record.engine)
 
-    def _delete_if_unused(self, record: QueueRecord) -> list[Pending[None]]:
-        if record.consumers or not record.spec.auto_delete:
+    def _elect(self, record: QueueRecord) -> None:
+        """Every member picks the single active consumer by one rule. The home's pick of a member is what counts."""
+        queue = record.engine
+        if not queue.holder.is_single:
+            return
+        active = self._active.pop(record, None)
+        if active is None or (active.member, active.id) not in record.consumers:
+            active = min(record.consumers.values(), key=_precedence, default=None)
+        local = self._local.get(record, {})
+        chosen = min(
+            local, key=lambda each: (each.registration != active, _precedence(each.registration)), default=None
+        )
+        for subscription in local:
+            subscription.set_fed(subscription is chosen)
+        if active is None:
+            queue.holder.activate(None)
+            return
+        self._active[record] = active
+        lane = self._traffic.lanes.get(active.member)
+        queue.holder.activate(queue.local_outlet if lane is None else self._dealing.outlet(queue, lane))
+
+    def _reconfigure(self, record: QueueRecord) -> None:
+        if not record.engine.holder.is_single:
+            for subscription in self._local.get(record, ()):
+                subscription.set_fed(not subscription.is_bid)
+        self._elect(record)
+
+    def _consumer_left(self, record: QueueRecord, may_delete: bool = True) -> list[Pending[None]]:
+        record.used_at = self._cluster.loop.now
+        self._elect(record)
+        if record.consumers or not record.spec.auto_delete or not may_delete:
             return []
         if record.owner:
             return self._private.delete(record)
@@ -138,21 +191,27 @@ class Subscriptions:
                     lane.send(subscription.announcement())
 
     def _drop_member(self, lane: Lane) -> None:
-        view = self._cluster.view
+        names = self._cluster.view.names
         # If only the session ended, or this member is the one that is out, those consumers still exist.
-        has_left = bool(view.members) and all(member.name != lane.name for member in view.members)
+        has_left = bool(names) and not self._cluster.is_listed(lane.name)
         for record in self._catalog.all():
             if gone := [key for key in record.consumers if key[0] == lane.name]:
                 for key in gone:
                     del record.consumers[key]
-                if has_left:
-                    self._delete_if_unused(record)
+                self._consumer_left(record, may_delete=has_left)
 
     def _queue_removed(self, record: QueueRecord) -> None:
         self._dealing.forget(record.engine)
+        self._active.pop(record, None)
         for subscription in self._local.pop(record, ()):
             subscription.is_ended = True
-            subscription.consumer.cancelled()
+            # One that has not started is told by its front end, after the reply that it is waiting for.
+            if subscription.is_started:
+                subscription.consumer.cancelled()
+
+
+def _precedence(registration: Registration) -> tuple[int, int, str]:
+    return -registration.rank, registration.id, registration.member
 
 
 def _exclusive_use(record: QueueRecord) -> AmqpError:

@@ -81,6 +81,12 @@ class Settings:
     max_message_bytes: int = _setting(
         _MEMBER.max_message_bytes.default, "BYTES", "The largest message body accepted.", within=(1, 512 << 20)
     )
+    message_memory_bytes: int = _setting(
+        _MEMBER.message_memory_bytes.default,
+        "BYTES",
+        "Memory for waiting messages. The rest are only on disk.",
+        within=(1 << 20, 1 << 40),
+    )
     log_level: LogLevel = _setting("info", "debug|info|warning|error", "The least severe level that is logged.")
 
     # From QCLUSTER_SECRET alone: flags show in the process list, and settings files get shared.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from qcluster.cluster.detector import Detector
+from qcluster.cluster.keeper import Keeper
 from qcluster.cluster.link import Acceptor
 from qcluster.cluster.membership import Membership
 from qcluster.cluster.mesh import Mesh, MeshOwner
@@ -20,6 +21,7 @@ from qcluster.config import Address, MemberConfig
 from qcluster.loop.loop import Loop
 from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
+from qcluster.storage.topology_file import TopologyFile
 from qcluster.topology.defaults import initial_state
 from qcluster.topology.entities import RosterEntry
 from qcluster.topology.topology import Topology
@@ -37,7 +39,9 @@ class Tenant(Rules, Protocol):
 
 
 class Cluster(MeshOwner):
-    def __init__(self, loop: Loop, config: MemberConfig, topology: Topology, tenant: Tenant) -> None:
+    def __init__(
+        self, loop: Loop, config: MemberConfig, topology: Topology, file: TopologyFile, tenant: Tenant
+    ) -> None:
         self.loop = loop
         self.config = config
         self.topology = topology
@@ -45,10 +49,11 @@ class Cluster(MeshOwner):
         # Pending while this member has no list, or is still taking in the others' replays.
         self.ready: Pending[None] = Pending(loop)
         self.on_view: list[Callable[[View, View], None]] = []
+        self.keeper = Keeper(loop, topology, file)
         self.mesh = Mesh(loop, config, self)
         self.detector = Detector(self.mesh, tenant.load)
         self.membership = Membership(self.mesh, self.detector, "", self._view_changed)
-        self.replica = Replica(self.mesh, topology, self._topology_advanced)
+        self.replica = Replica(self.mesh, topology, self.keeper, self._topology_advanced)
         self.sequencer = Sequencer(self.mesh, self.membership, self.replica, tenant)
         self.requests = Requests(self.mesh)
         self.traffic = Traffic(self.replica, str(config.propagation), self._check_ready)
@@ -59,6 +64,11 @@ class Cluster(MeshOwner):
     @property
     def view(self) -> View:
         return self.membership.view
+
+    def load(self) -> None:
+        """Read the stored topology. It blocks."""
+        self.keeper.load()
+        self.membership.view = View(self.keeper.epoch, cluster_id=self.keeper.cluster_id)
 
     def start(self) -> None:
         self._ticked_at = self._started_at = self.membership.seeker.since = self.loop.now
@@ -73,6 +83,11 @@ class Cluster(MeshOwner):
         """Take over a connection whose Start-Ok chose the members' mechanism."""
         socket.handler = Acceptor(self.mesh, socket, nonce)
         socket.handler.received(unread)
+
+    def is_listed(self, name: str) -> bool:
+        """Whether the process that last answered to this name is in the list."""
+        peer = self.mesh.peers.get(name)
+        return peer is not None and peer.member in self.view.members
 
     def absent(self) -> list[str]:
         """The members of the roster that are not in the list."""
@@ -133,6 +148,7 @@ class Cluster(MeshOwner):
 
     def _view_changed(self, previous: View, view: View) -> None:
         self._has_had_list |= bool(view.members)
+        self.keeper.cluster_id, self.keeper.epoch = view.cluster_id, view.epoch
         if not view.members and self.ready.is_done:
             self.ready = Pending(self.loop)
         if view.leadership != previous.leadership:
@@ -160,7 +176,7 @@ class Cluster(MeshOwner):
         if self.ready.is_done or not self.replica.is_based:
             return
         if all(name in lanes and lanes[name].is_synched for name in self.view.names if name != self.config.name):
-            log.info("synchronised, and ready for clients")
+            log.debug("synchronised with %s", " ".join(self.view.names))
             self.ready.resolve(None)
 
     def _tick(self) -> None:

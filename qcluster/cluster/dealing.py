@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import final
 
 from qcluster.cluster.lane import Lane
@@ -78,7 +79,7 @@ class Dealing:
             self._outlets[lane].pop(queue, None)
             self._inboxes[lane].pop(queue, None)
 
-    def _outlet(self, queue: Queue, lane: Lane) -> Outlet:
+    def outlet(self, queue: Queue, lane: Lane) -> Outlet:
         outlets = self._outlets[lane]
         if queue not in outlets:
             outlets[queue] = RemoteOutlet(queue, lane)
@@ -98,10 +99,8 @@ class Dealing:
     def _on_grant(self, lane: Lane, grant: Grant) -> None:
         queue = self._queues.get(grant.queue)
         if queue is not None:
-            outlet = self._outlet(queue, lane)
-            queue.holder.granted(
-                outlet, grant.taken, grant.count_limit, grant.byte_limit, grant.consumers, grant.rank, grant.stuck
-            )
+            outlet = self.outlet(queue, lane)
+            outlet.granted(grant.taken, grant.count_limit, grant.byte_limit, grant.consumers, grant.rank, grant.stuck)
             queue.schedule()
 
     def _on_deal(self, lane: Lane, deal: Deal) -> None:
@@ -113,7 +112,7 @@ class Dealing:
     def _on_settle(self, lane: Lane, settle: Settle) -> None:
         queue = self._queues.get(settle.queue)
         if queue is not None:
-            queue.holder.settle(self._outlet(queue, lane), unpack_runs(settle.runs))
+            queue.holder.settle(self.outlet(queue, lane), unpack_runs(settle.runs))
 
     def _on_recall(self, lane: Lane, recall: Recall) -> None:
         queue = self._queues.get(recall.queue)
@@ -124,9 +123,16 @@ class Dealing:
     def _on_recalled(self, lane: Lane, recalled: Recalled) -> None:
         queue = self._queues.get(recalled.queue)
         if queue is not None:
-            queue.holder.recalled(self._outlet(queue, lane))
+            queue.holder.recalled(self.outlet(queue, lane))
 
     def _on_take(self, lane: Lane, take: Take, respond: Respond) -> None:
         queue = self._queues.get(take.queue)
-        message = None if queue is None else queue.holder.take_for(self._outlet(queue, lane))
-        respond(None if message is None else Deal(take.queue, pack_messages([message])))
+        if queue is None:
+            respond(None)
+        else:
+            queue.holder.gather(partial(self._answer_take, queue, lane, respond))
+
+    def _answer_take(self, queue: Queue, lane: Lane, respond: Respond) -> None:
+        is_wanted = lane.is_open and not queue.is_closed
+        message = queue.holder.take_for(self.outlet(queue, lane)) if is_wanted else None
+        respond(None if message is None else Deal(queue.id, pack_messages([message])))

@@ -11,7 +11,9 @@ from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Traffic
 from qcluster.loop.loop import Batcher
 from qcluster.queues.queue import Queue
-from qcluster.queues.receipts import Confirms, Receipt
+from qcluster.queues.receipts import Confirms
+from qcluster.queues.targets import Targets
+from qcluster.storage.receipt import Receipt
 from qcluster.wire.cluster_methods import Relay, Relayed
 from qcluster.wire.message import Message, unpack_messages, write_record
 
@@ -28,17 +30,20 @@ class Proxy:
         self.queues = queues
         self.is_handover = is_handover
 
+    def has_credit(self) -> bool:
+        return self.sender.owed_bytes.get(self.queues, 0) < CREDIT_BYTES
+
 
 @final
 class RelaySender(Batcher):
     def __init__(self, lane: Lane) -> None:
         super().__init__(lane.loop)
         self._lane = lane
-        self._is_open = True
+        self.is_open = True
         self._sent = 0
         self._oldest = 1
         self._unconfirmed: dict[int, tuple[Receipt | None, bytes, int]] = {}
-        self._owed_bytes: dict[bytes, int] = {}
+        self.owed_bytes: dict[bytes, int] = {}
         self._blocked: list[Callable[[], object]] = []
         self._batch = BytesWriter()
         self._batch_for: Proxy | None = None
@@ -47,7 +52,7 @@ class RelaySender(Batcher):
         """Returns whether there is credit left for more."""
         if receipt is not None:
             receipt.hold()
-        if not self._is_open:
+        if not self.is_open:
             if receipt is not None:
                 receipt.release(False)
             return True
@@ -60,8 +65,8 @@ class RelaySender(Batcher):
         self._sent += 1
         size = message.size()
         self._unconfirmed[self._sent] = (receipt, proxy.queues, size)
-        owed = self._owed_bytes.get(proxy.queues, 0) + size
-        self._owed_bytes[proxy.queues] = owed
+        owed = self.owed_bytes.get(proxy.queues, 0) + size
+        self.owed_bytes[proxy.queues] = owed
         return owed < CREDIT_BYTES
 
     def when_credited(self, callback: Callable[[], object]) -> None:
@@ -78,11 +83,11 @@ class RelaySender(Batcher):
         for each in range(self._oldest if multiple else number, number + 1):
             if each in self._unconfirmed:
                 receipt, queues, size = self._unconfirmed.pop(each)
-                owed = self._owed_bytes[queues] - size
+                owed = self.owed_bytes[queues] - size
                 if owed:
-                    self._owed_bytes[queues] = owed
+                    self.owed_bytes[queues] = owed
                 else:
-                    del self._owed_bytes[queues]
+                    del self.owed_bytes[queues]
                 if receipt is not None:
                     receipt.release(accepted)
         while self._oldest <= self._sent and self._oldest not in self._unconfirmed:
@@ -93,7 +98,7 @@ class RelaySender(Batcher):
             self.loop.soon(callback)
 
     def close(self) -> None:
-        self._is_open = False
+        self.is_open = False
         self.confirm(self._sent, True, False)
 
 
@@ -131,16 +136,18 @@ class Relays:
 
     def _on_relay(self, lane: Lane, relay: Relay) -> None:
         confirms = self._confirms[lane.name]
-        queues = [self._queues[name] for name in relay.queues.decode().split() if name in self._queues]
+        targets = Targets([self._queues[name] for name in relay.queues.decode().split() if name in self._queues])
+        is_handover: bool = relay.handover
         for message in unpack_messages(relay.messages):
-            enqueue_copies(queues, message)
-            confirms.accept_next()
+            receipt = confirms.issue() if targets.needs_receipt(message) else None
+            if not is_handover:
+                targets.enqueue(message, receipt)
+            elif targets.queues:
+                targets.queues[0].holder.adopt(message, receipt)
+            if receipt is None:
+                confirms.accept_next()
+            else:
+                receipt.release(True)
 
     def _on_relayed(self, lane: Lane, relayed: Relayed) -> None:
         self._senders[lane.name].confirm(relayed.number, relayed.multiple, relayed.accepted)
-
-
-def enqueue_copies(queues: list[Queue], message: Message) -> None:
-    last = len(queues) - 1
-    for at in range(last + 1):
-        queues[at].holder.enqueue(message if at == last else message.copy())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 
+from qcluster.cluster.keeper import Keeper
 from qcluster.cluster.mesh import Mesh
 from qcluster.cluster.transfer import Transfer
 from qcluster.cluster.view import View
@@ -21,7 +22,7 @@ AppliedRequests = dict[str, list[int]]
 
 
 class Replica(Batcher):
-    def __init__(self, mesh: Mesh, topology: Topology, on_advance: Callable[[], None]) -> None:
+    def __init__(self, mesh: Mesh, topology: Topology, keeper: Keeper, on_advance: Callable[[], None]) -> None:
         super().__init__(mesh.loop)
         self.topology = topology
         self.transfer = Transfer(mesh)
@@ -32,6 +33,7 @@ class Replica(Batcher):
         # Whether the current leader's base has arrived. Until then the state is as it was reported.
         self.is_based = False
         self._mesh = mesh
+        self._keeper = keeper
         self._on_advance = on_advance
         self._view = View()
         self._stable = 0
@@ -80,7 +82,8 @@ class Replica(Batcher):
 
     def flush(self) -> None:
         if self.is_based:
-            self._mesh.send(self._view.names[0], Applied(*self.position))
+            leader, applied = self._view.names[0], Applied(*self.position)
+            self._keeper.when_safe(lambda: self._mesh.send(leader, applied))
 
     def _advanced(self) -> None:
         self.schedule()

@@ -13,7 +13,7 @@ from qcluster.cluster.mesh import Mesh
 from qcluster.cluster.replica import Replica
 from qcluster.cluster.view import View
 from qcluster.loop.loop import Batcher
-from qcluster.topology.state import Edit, State
+from qcluster.topology.state import Edit, State, creation_id
 from qcluster.wire.cluster_methods import Applied, Base, Change, Fetch, Outcome, Report, Request, Stable
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -24,11 +24,11 @@ APPLY_DEADLINE_PERIODS = 5
 
 
 class Rules(Protocol):
-    def decide(self, vhost: str, method: Method, creation: str) -> Edit:
+    def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
         """What a request changes. Raises AmqpError to refuse it."""
 
-    def reconcile(self, merged: State, view: View, reported: list[tuple[State, bool]]) -> Edit:
-        """What must be put right after a merge. `reported` says of each source whether it has served clients."""
+    def reconcile(self, merged: State, view: View, served: list[State]) -> Edit:
+        """What must be put right after a merge. `served` are the copies of members that have served clients."""
 
 
 @attrs.frozen
@@ -113,7 +113,10 @@ class Sequencer(Batcher):
         merged = own.copy()
         for state, _ in self._fetched:
             merged.merge(state)
-        mending = self._rules.reconcile(merged, view, [(own, self._reports[names[0]].has_served), *self._fetched])
+        served = [state for state, has_served in self._fetched if has_served]
+        if any(report.has_served and report.vector == own.vector for report in self._reports.values()):
+            served.append(own)
+        mending = self._rules.reconcile(merged, view, served)
         behind = [name for name in names[1:] if mending or self._reports[name].vector != merged.vector]
         # The mending is part of the base, so no member acts on the state before it.
         merged.apply((self._leadership, 1), mending)
@@ -145,7 +148,7 @@ class Sequencer(Batcher):
             self._replica.transfer.send([sender] if is_behind else [], own)
             self._mesh.send(sender, Base(self._leadership, own.vector, self._replica.requests, is_behind))
             self._mesh.send(sender, Stable(self._leadership, self._stable))
-        elif report.with_entries or own.covers(report.vector):
+        elif report.with_entries or (report.vector == own.vector if report.has_served else own.covers(report.vector)):
             self._reports[sender] = report
             if report.with_entries:
                 self._fetched.append((state, report.has_served))
@@ -158,8 +161,9 @@ class Sequencer(Batcher):
         if origin is None or not self.is_ordering or request.leadership != self._leadership:
             return
         if request.number not in self._replica.requests.get(origin.incarnation, ()):
+            creation = request.creation or creation_id((self._leadership, self._replica.position[1] + 1))
             try:
-                edit = self._rules.decide(request.vhost, decode_method(request.method), request.creation)
+                edit = self._rules.decide(sender, request.vhost, decode_method(request.method), creation)
             except AmqpError as error:
                 self._mesh.send(sender, Outcome(request.number, error.code, encode_text(error.detail)))
                 return
@@ -171,7 +175,7 @@ class Sequencer(Batcher):
 
     def _on_applied(self, sender: str, applied: Applied) -> None:
         if applied.leadership == self._leadership:
-            self._applied[sender] = applied.sequence
+            self._applied[sender] = max(applied.sequence, self._applied.get(sender, 0))
             self.schedule()
 
 

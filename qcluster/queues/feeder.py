@@ -78,10 +78,13 @@ class Feeder:
             self._was_full_throughout = False
             consumer.deliver(inbox, inbox.take())
 
-    def report(self) -> None:
-        """Send every holder its settlements, and a grant if there is more room than it knows."""
+    def flush_settlements(self) -> None:
         for inbox in self.inboxes:
             inbox.flush_settlements()
+
+    def report(self) -> None:
+        """Send every holder its settlements, and a grant if there is more room than it knows."""
+        self.flush_settlements()
         self._has_room = False
         for tier in self.rotation.tiers:
             room = tier.room()

@@ -6,26 +6,58 @@ from collections.abc import Callable
 from typing import final
 
 from qcluster.loop.loop import Batcher
-from qcluster.queues.backlog import Backlog
+from qcluster.queues.limits import EXPIRED, NEVER, REJECTED_REASON, Limits
 from qcluster.queues.outlet import Outlet
-from qcluster.queues.settlement import REQUEUED, RETURNED, Run
-from qcluster.wire.message import Message
+from qcluster.queues.settlement import ACKED, REJECTED, REQUEUED, Run
+from qcluster.storage.backlog import Backlog
+from qcluster.storage.receipt import Receipt
+from qcluster.wire.message import NO_TTL, Message
 
 
 @final
 class Holder:
-    def __init__(self, queue: Batcher) -> None:
-        self.backlog = Backlog()
+    def __init__(self, queue: Batcher, backlog: Backlog) -> None:
+        self.backlog = backlog
+        self.limits = Limits(queue, backlog)
         self.outlets: list[Outlet] = []
+        # A homed queue has one order and one length, so its messages must not linger in an inbox.
+        self.is_homed = False
+        # With a single active consumer, only `active` is dealt to.
+        self.is_single = False
+        self.active: Outlet | None = None
+        # Set while the messages belong on another member. It takes them from the backlog, in place of dealing.
+        self.hand_over: Callable[[], object] | None = None
         self._queue = queue
+        self._is_closed = False
         self._cursor = 0
         self._turns_taken = 0
         self._gatherers: list[tuple[list[Outlet], Callable[[], object]]] = []
 
-    def enqueue(self, message: Message) -> None:
+    def enqueue(self, message: Message, receipt: Receipt | None) -> None:
+        limits = self.limits
+        if limits.refuses and limits.would_overflow(message):
+            # Consumers may have room for some of what came earlier in this turn.
+            self._queue.flush()
+            if limits.would_overflow(message):
+                if receipt is not None:
+                    receipt.accepted = False
+                limits.refuse(message)
+                return
         message.arrived_ms = self._queue.loop.wall_ms
-        self.backlog.append(message)
-        self._queue.schedule()
+        self._append(message, receipt)
+
+    def adopt(self, message: Message, receipt: Receipt | None) -> None:
+        """Take a message that another holder hands over. It keeps its age, and is never refused."""
+        self.limits.exempt(message)
+        self._append(message, receipt)
+
+    def activate(self, outlet: Outlet | None) -> None:
+        if outlet is not self.active:
+            previous = self.active
+            self.active = outlet
+            if previous is not None and previous.may_have_inbox():
+                self._recall(previous)
+            self._queue.schedule()
 
     def remove_outlet(self, outlet: Outlet) -> None:
         """Its member is gone. Any of its unsettled messages may have been delivered."""
@@ -37,16 +69,6 @@ class Holder:
         self.backlog.restore(messages)
         self.recalled(outlet)
 
-    def granted(
-        self, outlet: Outlet, taken: int, count_limit: int, byte_limit: int, consumers: int, rank: int, stuck: bool
-    ) -> None:
-        outlet.taken_count = taken
-        outlet.count_limit = count_limit
-        outlet.byte_limit = byte_limit
-        outlet.consumers = consumers
-        outlet.rank = rank
-        outlet.is_stuck = stuck
-
     def settle(self, outlet: Outlet, runs: list[Run]) -> None:
         back: list[Message] = []
         for outcome, first, count in runs:
@@ -55,10 +77,12 @@ class Holder:
                 if message is None:
                     continue
                 del outlet.unsettled[seq]
-                if outcome == REQUEUED:
-                    message.redelivered = True
-                    back.append(message)
-                elif outcome == RETURNED:
+                if outcome == ACKED:
+                    self.backlog.settle(message)
+                elif outcome == REJECTED:
+                    self.limits.drop(message, REJECTED_REASON)
+                else:
+                    message.redelivered = message.redelivered or outcome == REQUEUED
                     back.append(message)
         if back:
             self.backlog.restore(back)
@@ -66,15 +90,27 @@ class Holder:
 
     def deal(self) -> bool:
         """Deal what the outlets have credit for. Returns whether that was anything."""
+        if self.hand_over is not None:
+            return False
         self._recall_stuck()
+        if self._gatherers:
+            # Before dealing, or what came back for them could slip into another inbox.
+            self._answer_gatherers(self._queue.loop.wall_ms - 1)
+        if self.is_single and any(outlet.is_recalling for outlet in self.outlets):
+            return False
         dealt = False
+        limits = self.limits
         while self.backlog.count:
             outlet = self._next_outlet()
-            if outlet is None:
+            if outlet is None or (limits.may_expire and not limits.can_drop()):
                 break
             message = self.backlog.take()
             if message is None:
                 break
+            # A time to live of 0 allows for this one attempt.
+            if limits.may_expire and limits.deadline_ms(message) < self._queue.loop.wall_ms:
+                limits.drop(message, EXPIRED)
+                continue
             outlet.put(message)
             self._turns_taken += 1
             dealt = True
@@ -86,45 +122,69 @@ class Holder:
                     outlet.send(batch)
         return dealt
 
+    def tidy(self) -> None:
+        """See to what could not be dealt."""
+        if self.hand_over is not None:
+            self._recall_stuck()
+            self.hand_over()
+        else:
+            self.limits.enforce(self._queue.loop.wall_ms)
+        if self._gatherers:
+            self._answer_gatherers(self._queue.loop.wall_ms)
+
     def take_for(self, outlet: Outlet) -> Message | None:
         """The next message, for a basic.get on the outlet's member. It needs no credit."""
         message = self.backlog.take()
         if message is not None:
             outlet.unsettled[message.seq] = message
+            self._queue.schedule()
         return message
 
     def gather(self, callback: Callable[[], object]) -> None:
-        """Fetch every inbox back, then call `callback`, so that it sees all the waiting messages."""
-        awaited = [outlet for outlet in self.outlets if outlet.is_recalling or outlet.may_have_inbox()]
-        if not awaited:
+        """Call `callback` once every inbox is back, what is due is dropped, and the next message is in memory."""
+        if self._is_closed:
             callback()
             return
+        awaited = [outlet for outlet in self.outlets if outlet.is_recalling or outlet.may_have_inbox()]
         self._gatherers.append((awaited, callback))
         for outlet in awaited.copy():
             self._recall(outlet)
+        self._queue.schedule()
 
     def recalled(self, outlet: Outlet) -> None:
-        outlet.is_recalling = False
-        outlet.is_stuck = False
-        outlet.taken_count = outlet.dealt_count
-        outlet.count_limit = 0
-        self._queue.schedule()
-        gatherers = self._gatherers
-        self._gatherers = []
-        for awaited, callback in gatherers:
+        outlet.inbox_returned()
+        for awaited, _ in self._gatherers:
             if outlet in awaited:
                 awaited.remove(outlet)
-            if awaited:
-                self._gatherers.append((awaited, callback))
-            else:
-                callback()
+        self._queue.schedule()
 
     def close(self) -> None:
-        self.backlog.purge()
+        self._is_closed = True
+        self.limits.close()
+        self.backlog.delete()
         for outlet in self.outlets:
             outlet.unsettled.clear()
-            self.recalled(outlet)
         self.outlets = []
+        gatherers = self._gatherers
+        self._gatherers = []
+        for _, callback in gatherers:
+            callback()
+
+    def _append(self, message: Message, receipt: Receipt | None) -> None:
+        if message.ttl_ms != NO_TTL:
+            self.limits.may_expire = True
+        self.backlog.append(message, receipt)
+        self._queue.schedule()
+
+    def _answer_gatherers(self, now_ms: int) -> None:
+        waiting = self._gatherers
+        self._gatherers = []
+        for awaited, callback in waiting:
+            is_tidy = not awaited and (self.hand_over is not None or self.limits.enforce(now_ms))
+            if is_tidy and (self.backlog.count == 0 or self.backlog.peek() is not None):
+                callback()
+            else:
+                self._gatherers.append((awaited, callback))
 
     def _recall(self, outlet: Outlet) -> None:
         if not outlet.is_recalling:
@@ -133,14 +193,30 @@ class Holder:
 
     def _recall_stuck(self) -> None:
         for outlet in self.outlets:
+            if not outlet.is_stuck:
+                continue
             # While its consumers are the only ones with a chance of room, an inbox stays where it is.
-            if outlet.is_stuck and (outlet.consumers == 0 or self._best_rank() >= 0):
+            if outlet.consumers == 0 or self.is_homed or self._best_rank() >= 0 or self._has_expired(outlet):
                 self._recall(outlet)
+
+    def _has_expired(self, outlet: Outlet) -> bool:
+        if not self.limits.may_expire:
+            return False
+        if outlet.stuck_deadline_ms == 0:
+            outlet.stuck_deadline_ms = NEVER
+            for message in outlet.untaken():
+                outlet.stuck_deadline_ms = min(outlet.stuck_deadline_ms, self.limits.deadline_ms(message))
+        if self._queue.loop.wall_ms < outlet.stuck_deadline_ms < NEVER:
+            self.limits.wake_at(outlet.stuck_deadline_ms)
+        return outlet.stuck_deadline_ms <= self._queue.loop.wall_ms
+
+    def _can_take(self, outlet: Outlet) -> bool:
+        return outlet.has_credit() and (not self.is_single or outlet is self.active)
 
     def _best_rank(self) -> int:
         best = -1
         for outlet in self.outlets:
-            if outlet.rank > best and outlet.has_credit():
+            if outlet.rank > best and self._can_take(outlet):
                 best = outlet.rank
         return best
 
@@ -153,7 +229,7 @@ class Holder:
             if self._cursor >= len(self.outlets):
                 self._cursor = 0
             outlet = self.outlets[self._cursor]
-            if outlet.rank == rank and outlet.has_credit() and self._turns_taken < max(outlet.consumers, 1):
+            if outlet.rank == rank and self._can_take(outlet) and self._turns_taken < max(outlet.consumers, 1):
                 return outlet
             self._cursor += 1
             self._turns_taken = 0

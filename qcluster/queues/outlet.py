@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from qcluster.wire.message import Message
 
 
@@ -21,7 +23,28 @@ class Outlet:
         self.consumers = 0
         self.rank = 0
         self.is_stuck = False
+        # When the first message in its stuck inbox expires. 0 until that is worked out.
+        self.stuck_deadline_ms = 0
         self.is_recalling = False
+
+    def granted(self, taken: int, count_limit: int, byte_limit: int, consumers: int, rank: int, stuck: bool) -> None:
+        self.taken_count = taken
+        self.count_limit = count_limit
+        self.byte_limit = byte_limit
+        self.consumers = consumers
+        self.rank = rank
+        self.is_stuck = stuck
+        self.stuck_deadline_ms = 0
+
+    def inbox_returned(self) -> None:
+        self.is_recalling = False
+        self.is_stuck = False
+        self.taken_count = self.dealt_count
+        self.count_limit = 0
+
+    def untaken(self) -> list[Message]:
+        """The messages that were dealt last, as many as may still be in the inbox."""
+        return list(islice(reversed(self.unsettled.values()), self.dealt_count - self.taken_count))
 
     def has_credit(self) -> bool:
         # During a recall, a newer message could overtake those that are coming back.

@@ -10,17 +10,19 @@ from qcluster.queues.holder import Holder
 from qcluster.queues.inbox import Inbox
 from qcluster.queues.outlet import Outlet
 from qcluster.queues.settlement import Run
+from qcluster.storage.store import MessageStore
 from qcluster.wire.message import Message
 
 
 @final
 class Queue(Batcher):
-    def __init__(self, loop: Loop, queue_id: str) -> None:
+    def __init__(self, loop: Loop, store: MessageStore, ids: tuple[str, ...], is_durable: bool, levels: int) -> None:
         super().__init__(loop)
         # What other members know it by.
-        self.id = queue_id
+        self.id = ids[0]
+        self.is_durable = is_durable
         self.is_closed = False
-        self.holder = Holder(self)
+        self.holder = Holder(self, store.open(ids, is_durable, levels, self))
         self.feeder = Feeder(self)
         self.local_outlet: Outlet = _LocalOutlet(self)
         self.local_inbox: Inbox = _LocalInbox(self)
@@ -36,6 +38,7 @@ class Queue(Batcher):
             self.feeder.report()
             if not self.holder.deal():
                 break
+        self.holder.tidy()
         self.feeder.watch()
 
     def close(self) -> None:
@@ -76,6 +79,4 @@ class _LocalInbox(Inbox):
         self._queue.holder.settle(self._queue.local_outlet, runs)
 
     def send_grant(self, count_limit: int, byte_limit: int, consumers: int, rank: int, stuck: bool) -> None:
-        self._queue.holder.granted(
-            self._queue.local_outlet, self.taken_count, count_limit, byte_limit, consumers, rank, stuck
-        )
+        self._queue.local_outlet.granted(self.taken_count, count_limit, byte_limit, consumers, rank, stuck)

@@ -4,31 +4,8 @@ from __future__ import annotations
 
 from typing import final
 
-from mypy_extensions import mypyc_attr
-
 from qcluster.loop.loop import Batcher, Loop
-
-
-@mypyc_attr(allow_interpreted_subclasses=True)
-class Receipt:
-    """Counts the places that have yet to take a message. Its maker holds the first count."""
-
-    def __init__(self) -> None:
-        self.waiting = 1
-        self.accepted = True
-
-    def hold(self) -> None:
-        self.waiting += 1
-
-    def release(self, accepted: bool) -> None:
-        if not accepted:
-            self.accepted = False
-        self.waiting -= 1
-        if self.waiting == 0:
-            self.finished()
-
-    def finished(self) -> None:
-        """Every place has answered."""
+from qcluster.storage.receipt import Receipt
 
 
 class Confirms(Batcher):

@@ -6,17 +6,18 @@ import math
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from random import SystemRandom
 from typing import Final, TypeVar, TypeVarTuple
 
 import trio
 
-from qcluster.loop.loop import Loop
+from qcluster.loop.loop import Job, Loop
 from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
 from qcluster.runtime import tcp
 from qcluster.runtime.transport import Transport
+from qcluster.runtime.workers import Workers
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -41,6 +42,7 @@ class Edge:
         self._alarm = trio.CancelScope()
         self._alarm_at = math.inf
         self._services: list[trio.CancelScope] = []
+        self._workers = Workers(self._job_finished, self._job_failed)
         nursery.start_soon(self._run_timers, self._new_service())
 
     def turn(self, function: Callable[[*Args], object], *args: *Args) -> None:
@@ -65,6 +67,8 @@ class Edge:
                 touched.take_output()
             else:
                 transport.obey()
+        for job in loop.take_jobs():
+            self._workers.submit(job)
         # An alarm that is too early costs one empty turn. Moving it both ways would cost on every turn.
         deadline = loop.next_deadline()
         if deadline < self._alarm_at:
@@ -91,10 +95,22 @@ class Edge:
     def halt(self) -> None:
         """Call the logic no more, stop listening, and close every socket once its output has left."""
         self._is_halted = True
+        self._workers.stop()
         for service in self._services:
             service.cancel()
         for transport in self.transports.values():
             transport.close()
+
+    def _job_finished(self, job: Job, result: object) -> None:
+        self.turn(job.finish, result)
+
+    def _job_failed(self, error: BaseException) -> None:
+        async def end_the_edge() -> None:
+            raise error
+
+        self._is_halted = True
+        with suppress(RuntimeError):  # The nursery has closed, so the edge has ended already.
+            self._nursery.start_soon(end_the_edge)
 
     def _new_service(self) -> trio.CancelScope:
         self._services.append(trio.CancelScope())

@@ -23,8 +23,11 @@ from qcluster.config import Address, MemberConfig
 from qcluster.http.api import accept as accept_http
 from qcluster.runtime import process, tcp
 from qcluster.runtime.data_dir import open_data_dir
+from qcluster.runtime.disk import RealDisk
 from qcluster.runtime.edge import Edge, open_edge
 from qcluster.runtime.errors import FatalError, explain, sole_cause
+from qcluster.runtime.sqlite_file import SqliteFile
+from qcluster.storage.disk import StorageError
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +55,14 @@ def run_member(launch: Launch) -> None:
         amqp = [stack.enter_context(one) for one in _listen(launch.amqp, "AMQP", "--port")]
         http = [stack.enter_context(one) for one in _listen(launch.http, "HTTP", "--http-port")]
         config = launch.make_config(stack.enter_context(open_data_dir(launch.data_dir)).identity)
+        topology_file = SqliteFile(launch.data_dir / "topology.sqlite")
         _log_start(launch, config)
         try:
-            failure = trio.run(_run, launch, config, amqp, http)
+            failure = trio.run(_run, launch, config, topology_file, amqp, http)
         except BaseExceptionGroup as group:
             error = sole_cause(group)
+            if isinstance(error, StorageError):
+                raise FatalError(f"{launch.data_dir}: {error}") from None
             raise error from error.__cause__
     if failure is not None:
         raise FatalError(failure)
@@ -87,12 +93,16 @@ def _log_start(launch: Launch, config: MemberConfig) -> None:
 
 
 async def _run(
-    launch: Launch, config: MemberConfig, amqp: list[socket.socket], http: list[socket.socket]
+    launch: Launch,
+    config: MemberConfig,
+    topology_file: SqliteFile,
+    amqp: list[socket.socket],
+    http: list[socket.socket],
 ) -> str | None:
     """Return why the member failed, if it did."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with open_edge() as edge:
-            broker = edge.call(Broker, edge.loop, config)
+            broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             edge.turn(broker.start)
             for listener in amqp:
                 edge.serve(listener, partial(accept_amqp, broker))

@@ -140,8 +140,33 @@ class Binding(Entity):
         return (Exchange.KIND if self.to_exchange else QueueSpec.KIND, self.vhost, self.destination)
 
 
+@attrs.frozen
+class Home(Entity):
+    """The member that holds a homed queue's messages. Apart from the queue, so that moving it is no use of it."""
+
+    KIND = "home"
+    vhost: str
+    queue: str
+    member: str
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.queue)
+
+
+@attrs.frozen
+class Sweep(Entity):
+    """Its stamp is that of the last removal of what was not durable, after a start of the whole cluster."""
+
+    KIND = "sweep"
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND,)
+
+
 KINDS: dict[str, type[Entity]] = {
-    kind.KIND: kind for kind in (VirtualHost, User, RosterEntry, Exchange, QueueSpec, Binding)
+    kind.KIND: kind for kind in (VirtualHost, User, RosterEntry, Exchange, QueueSpec, Binding, Home, Sweep)
 }
 
 

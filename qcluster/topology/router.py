@@ -22,7 +22,7 @@ class Destinations:
 class _Node:
     exchange: Exchange
     matcher: Matcher
-    alternate: str | None
+    alternate: str
 
 
 class Router:
@@ -41,7 +41,7 @@ class Router:
         matcher = MATCHERS[exchange.type]()
         for binding in self.bindings_from(exchange.key):
             matcher.add(binding)
-        self._nodes[exchange.key] = _Node(exchange, matcher, exchange.table.get("alternate-exchange"))
+        self._nodes[exchange.key] = _Node(exchange, matcher, exchange.table.get("alternate-exchange", ""))
 
     def remove_exchange(self, exchange: Exchange) -> None:
         del self._nodes[exchange.key]
@@ -91,7 +91,7 @@ class Router:
             bindings = [binding for key in routing_keys for binding in node.matcher.match(key, headers)]
             found.queues |= {binding.destination_key: None for binding in bindings if not binding.to_exchange}
             onward = [binding.destination for binding in bindings if binding.to_exchange]
-            if not bindings and node.alternate is not None:
+            if not bindings and node.alternate:
                 onward = [node.alternate]
             for destination in onward:
                 if destination not in seen:

@@ -99,6 +99,16 @@ class State:
         return state
 
 
+def creation_id(stamp: Stamp) -> str:
+    """A shared queue's id is the stamp of its declare, so a vector can tell a deleted queue from an unknown one."""
+    return f"{stamp[0]}.{stamp[1]}"
+
+
+def creation_stamp(creation: str) -> Stamp:
+    leadership, _, sequence = creation.partition(".")
+    return leadership, int(sequence)
+
+
 def rows_of(versions: Versions) -> list[Table]:
     return [
         {"leadership": leadership, "sequence": sequence, "entity": to_table(entity)}

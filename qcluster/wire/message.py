@@ -21,6 +21,8 @@ RECORD_HEAD_BYTES: Final = 36
 
 _PERSISTENT: Final = 1
 _REDELIVERED: Final = 2
+# The properties are preceded by a table of notes, which counts in their length.
+_HAS_NOTES: Final = 4
 
 
 @final
@@ -37,6 +39,8 @@ class Message:
         self.persistent = persistent
         self.priority = priority
         self.ttl_ms = ttl_ms
+        # An encoded table that only the broker reads, or nothing.
+        self.notes = b""
         # The holder sets these: its order in the queue, and the time that it took the message.
         self.seq = 0
         self.arrived_ms = 0
@@ -44,25 +48,28 @@ class Message:
 
     def copy(self) -> Message:
         twin = Message(self.address, self.properties, self.body, self.persistent, self.priority, self.ttl_ms)
+        twin.notes = self.notes
         twin.arrived_ms = self.arrived_ms
         twin.redelivered = self.redelivered
         return twin
 
     def size(self) -> int:
         """The length of its record."""
-        return RECORD_HEAD_BYTES + len(self.address) + len(self.properties) + len(self.body)
+        return RECORD_HEAD_BYTES + len(self.address) + len(self.notes) + len(self.properties) + len(self.body)
 
 
 def write_record(out: BytesWriter, message: Message) -> None:
     write_i64_be(out, message.seq)
     write_i64_be(out, message.arrived_ms)
     write_i64_be(out, message.ttl_ms)
-    out.append((_PERSISTENT if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0))
+    flags = (_PERSISTENT if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0)
+    out.append(flags | (_HAS_NOTES if message.notes else 0))
     out.append(message.priority)
     write_u16_be(out, len(message.address))
-    write_u32_be(out, len(message.properties))
+    write_u32_be(out, len(message.notes) + len(message.properties))
     write_u32_be(out, len(message.body))
     out.write(message.address)
+    out.write(message.notes)
     out.write(message.properties)
     out.write(message.body)
 
@@ -98,9 +105,20 @@ def unpack_messages(data: bytes) -> list[Message]:
         message.seq = int(read_i64_be(data, at))
         message.arrived_ms = int(read_i64_be(data, at + 8))
         message.redelivered = flags & _REDELIVERED != 0
+        if flags & _HAS_NOTES:
+            _split_notes(message)
         messages.append(message)
         at = end
     return messages
+
+
+def _split_notes(message: Message) -> None:
+    both = message.properties
+    if len(both) < 4 or 4 + int(read_u32_be(both, 0)) > len(both):
+        raise _cut_short()
+    end = 4 + int(read_u32_be(both, 0))
+    message.notes = both[:end]
+    message.properties = both[end:]
 
 
 def _cut_short() -> AmqpError:

@@ -201,6 +201,27 @@ class ConnectionOpenOk(Method):
         writer.shortstr(self.known_hosts)
 
 
+class ConnectionRedirect(Method):
+    """In place of Open-Ok, sends the client to another server. Only 0-9 has it, and 0-8 under id 50."""
+
+    CLASS_ID = 10
+    METHOD_ID = 42
+    NAME = "connection.redirect"
+    FIELDS = __slots__ = ("host", "known_hosts")
+
+    def __init__(self, host: str = "", known_hosts: str = "") -> None:
+        self.host = host
+        self.known_hosts = known_hosts
+
+    def read_fields(self, reader: Reader) -> None:
+        self.host = reader.shortstr()
+        self.known_hosts = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.host)
+        writer.shortstr(self.known_hosts)
+
+
 class ConnectionClose(Method):
     """Either side ends the connection, naming the method at fault if there is one."""
 
@@ -1413,6 +1434,7 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (10, 31): ConnectionTuneOk,
     (10, 40): ConnectionOpen,
     (10, 41): ConnectionOpenOk,
+    (10, 42): ConnectionRedirect,
     (10, 50): ConnectionClose,
     (10, 51): ConnectionCloseOk,
     (10, 60): ConnectionBlocked,

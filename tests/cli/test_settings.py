@@ -33,6 +33,7 @@ EXAMPLES = {
     "heartbeat-s": ("0", "0", 0),
     "frame-max": ("4096", "4_096", 4096),
     "channel-max": ("10", "10", 10),
+    "message-memory-bytes": ("2000000", "2000000", 2000000),
     "max-message-bytes": ("100", "100", 100),
     "log-level": ("DEBUG", '"debug"', "debug"),
 }

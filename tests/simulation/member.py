@@ -11,6 +11,8 @@ from tests.simulation.client import AMQP_PORT
 from tests.simulation.journal import Journal
 from tests.simulation.network import Network
 from tests.simulation.process import Process
+from tests.support.fake_disk import FakeDisk
+from tests.support.fake_topology_file import FakeTopologyFile
 
 SECRET = b"simulated"
 STOP_TIMEOUT_S = 3.0
@@ -61,6 +63,7 @@ class Member:
         self._note("is killed")
         self.is_running = False
         self.process.kill()
+        self.disk.crash(self._network.random)
 
     def stop(self) -> None:
         """As SIGTERM does. It runs on until it has left."""
@@ -83,9 +86,10 @@ class Member:
 
     def _new_data_directory(self) -> None:
         self._identity = f"{self._network.random.getrandbits(64):016x}"
+        self.disk, self.topology_file = FakeDisk(), FakeTopologyFile()
 
     def _boot(self, config: MemberConfig) -> None:
-        broker = self.broker = Broker(self.process.loop, config)
+        broker = self.broker = Broker(self.process.loop, config, self.disk, self.topology_file)
         broker.start()
         self.process.listen(partial(accept, broker))
         broker.failure.when_done(partial(self._fail, broker.failure))

@@ -1,0 +1,29 @@
+"""What a channel in tx mode has asked for since its last commit."""
+
+from __future__ import annotations
+
+from typing import final
+
+from qcluster.amqp.deliveries import Delivery
+from qcluster.broker.routes import Route
+from qcluster.loop.pending import Pending
+from qcluster.storage.receipt import Receipt
+from qcluster.wire.message import Message
+
+
+@final
+class Transaction:
+    def __init__(self) -> None:
+        # Each with whether it is mandatory. They were routed when they were published.
+        self.publishes: list[tuple[Route, Message, bool]] = []
+        self.settlements: list[tuple[list[Delivery], int]] = []
+
+
+@final
+class CommitReceipt(Receipt):
+    def __init__(self, outcome: Pending[bool]) -> None:
+        super().__init__()
+        self._outcome = outcome
+
+    def finished(self) -> None:
+        self._outcome.resolve(self.accepted)

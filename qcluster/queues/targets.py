@@ -1,0 +1,28 @@
+"""The queues on this member that one publish goes to."""
+
+from __future__ import annotations
+
+from typing import final
+
+from qcluster.queues.queue import Queue
+from qcluster.storage.receipt import Receipt
+from qcluster.wire.message import Message
+
+
+@final
+class Targets:
+    def __init__(self, queues: list[Queue]) -> None:
+        self.queues = queues
+        self._has_durable = any(queue.is_durable for queue in queues)
+        self._may_refuse = any(queue.holder.limits.refuses for queue in queues)
+
+    def needs_receipt(self, message: Message) -> bool:
+        """Whether the message may not be safe by the time that `enqueue` returns."""
+        return self._may_refuse or (self._has_durable and message.persistent)
+
+    def enqueue(self, message: Message, receipt: Receipt | None) -> None:
+        left = len(self.queues)
+        for queue in self.queues:
+            left -= 1
+            if not queue.is_closed:
+                queue.holder.enqueue(message.copy() if left else message, receipt)
