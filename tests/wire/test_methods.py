@@ -39,7 +39,9 @@ CASES = [
     for amqp_class in spec.values()
     for entry in amqp_class["methods"].values()
 ]
-AMQP_CASES = [case for case in CASES if case.ids in methods.METHODS]
+# 0-9-1 dropped Connection.Redirect, so pika does not know it.
+METHODS_0_9_1 = {ids: cls for ids, cls in methods.METHODS.items() if cls is not methods.ConnectionRedirect}
+AMQP_CASES = [case for case in CASES if case.ids in METHODS_0_9_1]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -74,8 +76,8 @@ def test_damaged_methods_raise_only_amqp_errors(data):
 
 
 def test_pika_knows_the_same_methods_and_replies():
-    assert {divmod(index, 1 << 16) for index in pika.spec.methods} == set(methods.METHODS)
-    for (class_id, method_id), cls in methods.METHODS.items():
+    assert {divmod(index, 1 << 16) for index in pika.spec.methods} == set(METHODS_0_9_1)
+    for (class_id, method_id), cls in METHODS_0_9_1.items():
         index = class_id << 16 | method_id
         assert pika.spec.methods[index].NAME.replace(".", "") == cls.__name__
         assert pika.spec.has_content(index) == cls.HAS_CONTENT
