@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pika
 import pytest
 from pika.adapters.blocking_connection import BlockingChannel
-from pika.exceptions import ChannelClosedByBroker, UnroutableError
+from pika.exceptions import ChannelClosedByBroker, NackError, UnroutableError
 
 from tests.support.waiting import eventually
 from tests.support.wire import Delivery
@@ -26,6 +26,23 @@ def routes(channel: BlockingChannel, exchange: str, key: str = "", **properties)
     try:
         channel.basic_publish(exchange, key, b"probe", pika.BasicProperties(**properties), mandatory=True)
     except UnroutableError:
+        return False
+    return True
+
+
+def is_unroutable(channel: BlockingChannel, exchange: str, key: str = "") -> bool:
+    """For waiting on a queue to go: a nack, from one that is on its way out, means not yet."""
+    try:
+        return not routes(channel, exchange, key)
+    except NackError:
+        return False
+
+
+def accepts(channel: BlockingChannel, key: str, body: bytes, exchange: str = "") -> bool:
+    """Publish one message on a confirming channel, and tell an ack from a nack."""
+    try:
+        channel.basic_publish(exchange, key, body)
+    except NackError:
         return False
     return True
 
@@ -104,6 +121,11 @@ def get(channel: BlockingChannel, queue: str, auto_ack: bool = True) -> Delivery
 def take(channel: BlockingChannel, queue: str, count: int) -> list[bytes]:
     """Wait for `count` messages with basic.get and return their bodies."""
     return [get(channel, queue).body for _ in range(count)]
+
+
+def reject(channel: BlockingChannel, queue: str) -> None:
+    """Wait for one message and reject it for good."""
+    channel.basic_reject(get(channel, queue, auto_ack=False).method.delivery_tag, requeue=False)
 
 
 def drain(channel: BlockingChannel, queue: str) -> list[bytes]:

@@ -121,6 +121,16 @@ class Cluster(Broker):
         names = [member.name for member in members]
         eventually(lambda: [member.members() for member in members], [names] * len(members))
 
+    def await_members(self, *members: Member) -> None:
+        """Wait until these members, and no others, share one list in whatever order."""
+        names = sorted(member.name for member in members)
+
+        def agreed() -> list[str] | None:
+            first, *others = (member.members() for member in members)
+            return sorted(first) if all(other == first for other in others) else None
+
+        eventually(agreed, names)
+
     def faults(self) -> list[str]:
         return [fault for member in self.members for fault in member.faults()]
 

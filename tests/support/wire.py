@@ -35,6 +35,11 @@ def header_frame(body_size: int, properties: bytes = b"\0\0", channel: int = 1, 
     return frame(HEADER, struct.pack(">HHQ", class_id, 0, body_size) + properties, channel)
 
 
+def encoded(**properties) -> bytes:
+    """Properties as `Wire.publish` and `header_frame` take them."""
+    return b"".join(BasicProperties(**properties).encode())
+
+
 def ids(method: Method | type[Method]) -> tuple[int, int]:
     """The class id and the method id."""
     return divmod(method.INDEX, 1 << 16)
