@@ -1,9 +1,11 @@
 """What goes wrong in a random run."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from tests.simulation.client import CLIENT_HOST
+from tests.simulation.clock import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.member import Member
 
@@ -16,6 +18,7 @@ class Faults:
         self._names = list(cluster.members)
         kinds: list[Callable[[], None]] = [
             self._kill,
+            self._bounce,
             self._power_off,
             self._stop,
             self._pause,
@@ -33,7 +36,7 @@ class Faults:
         """Break something, or mend something."""
         mends = [self._heal, self._heal_some] if self._network.cuts else []
         mends += [member.resume for member in self._members() if member.process.is_paused]
-        mends += [self._restart] * len(self.startable())
+        mends += [partial(self._start, member) for member in self._members() if not member.is_running]
         self._random.choice(mends if mends and self._random.random() < 0.5 else self._kinds)()
 
     def end(self) -> None:
@@ -42,28 +45,30 @@ class Faults:
         for member in self._members():
             member.resume()
 
-    def startable(self) -> list[Member]:
-        """Two members that know no cluster may found another, which the first rightly refuses. So they take turns."""
-        if any(member.is_running and not member.knows_cluster for member in self._members()):
-            return []
-        return [member for member in self._members() if not member.is_running]
+    def start_all(self) -> None:
+        for member in self._random.sample(self._members(), len(self._names)):
+            if not member.is_running:
+                self._start(member)
+                self._cluster.run(self._random.choice((0, 0, 0.1)))
 
-    def start(self, member: Member) -> None:
-        if self._random.random() < 0.3:
+    def _start(self, member: Member) -> None:
+        # Only a new member may give up, and only because it could reach no list in time.
+        if member.failure and (member.knows_cluster or "after trying for" not in member.failure):
+            raise Violation(f"{member.name} gave up: {member.failure}")
+        others = [other for other in self._members() if other is not member]
+        # Two wiped members could found a new cluster, which the old one would rightly refuse.
+        if self._random.random() < 0.25 and all(other.knows_cluster for other in others):
             member.wipe()
-        others = [name for name in self._names if name != member.name]
-        # Without --join it waits for the others to dial it.
-        member.start(others if self._random.random() < 0.7 else ())
+        member.start([other.name for other in others] if self._random.random() < 0.5 else ())
 
     def _members(self) -> list[Member]:
         return list(self._cluster.members.values())
 
     def _victim(self) -> Member | None:
-        """A member that the cluster can do without. Leaders are the likelier."""
+        """Leaders are the likelier."""
         running = [member for member in self._members() if member.is_running and not member.broker.is_stopping]
-        spare = [one for one in running if any(other.knows_cluster for other in running if other is not one)]
-        leaders = [member for member in spare if member.names[:1] == member.name]
-        return self._random.choice(spare + leaders) if spare else None
+        leaders = [member for member in running if member.names[:1] == member.name]
+        return self._random.choice(running + leaders) if running else None
 
     def _kill(self) -> None:
         if victim := self._victim():
@@ -79,8 +84,11 @@ class Faults:
             victim.resume()
             victim.stop()
 
-    def _restart(self) -> None:
-        self.start(self._random.choice(self.startable()))
+    def _bounce(self) -> None:
+        """Back before anyone has missed it."""
+        if victim := self._victim():
+            victim.kill()
+            self._start(victim)
 
     def _pause(self) -> None:
         member = self._random.choice(self._members())

@@ -7,6 +7,7 @@ from qcluster.amqp.handshake import accept
 from qcluster.broker.broker import Broker
 from qcluster.config import Address, MemberConfig
 from qcluster.loop.pending import Pending
+from qcluster.wire.tables import decode_table
 from tests.simulation.client import AMQP_PORT
 from tests.simulation.journal import Journal
 from tests.simulation.network import Network
@@ -44,8 +45,9 @@ class Member:
 
     @property
     def knows_cluster(self) -> bool:
-        """Whether it has the cluster's id and roster. They last no longer than the process."""
-        return self.is_running and not self.broker.is_stopping and self._has_joined()
+        """Whether its data directory says which cluster it belongs to."""
+        _, summary = self.topology_file.load()
+        return summary is not None and bool(decode_table(summary)["cluster_id"])
 
     def start(self, join: Iterable[str] = ()) -> None:
         assert not self.is_running
@@ -93,10 +95,6 @@ class Member:
         broker.start()
         self.process.listen(partial(accept, broker))
         broker.failure.when_done(partial(self._fail, broker.failure))
-
-    def _has_joined(self) -> bool:
-        cluster = self.broker.cluster
-        return bool(cluster.view.cluster_id) and len({self.name, *cluster.view.names, *cluster.absent()}) > 1
 
     def _leave(self) -> None:
         self.process.loop.call_later(STOP_TIMEOUT_S, self._exit_after_turn)

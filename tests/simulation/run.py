@@ -79,7 +79,7 @@ class Run:
         for _ in range(self._random.choice(SIZES) - 1):
             self.cluster.add(self._random.choice([name for name, one in self.cluster.members.items() if one.is_ready]))
             self.cluster.run(self._random.choice((0, 0.01, 0.2)))
-        self._await_one_list()
+        self._demand(self._apart, MERGE_DEADLINE_S)
 
     def _rush(self, event: Callable[[], None]) -> None:
         self.workload.hurry(2 * RUSH_S)
@@ -87,25 +87,21 @@ class Run:
         event()
 
     def _reunite(self, faults: Faults) -> None:
-        members = self.cluster.members.values()
-        while True:
-            self._demand(
-                lambda: [f"{one.name} is outside" for one in members if one.is_running and not one.knows_cluster],
-                MERGE_DEADLINE_S,
-            )
-            if not faults.startable():
-                break
-            faults.start(faults.startable()[0])
-        self._await_one_list()
+        def apart() -> list[str]:
+            # Again and again, since a member may still be on its way out.
+            faults.start_all()
+            return self._apart()
 
-    def _await_one_list(self) -> None:
-        self._demand(lambda: [] if convergence.has_one_list(self.cluster) else ["no one list"], MERGE_DEADLINE_S)
+        self._demand(apart, MERGE_DEADLINE_S)
+        # A suspicion from before the healing may still put a member out.
+        self.cluster.run(DETECTION_S / 2)
+        self._demand(self._apart, MERGE_DEADLINE_S)
+
+    def _apart(self) -> list[str]:
+        return [] if convergence.has_one_list(self.cluster) else ["there is no one list"]
 
     def _check(self) -> None:
         cluster, workload = self.cluster, self.workload
-        # Suspicions from before the healing may still put a member out, once.
-        cluster.run(DETECTION_S / 2)
-        self._await_one_list()
         view = cluster["a"].broker.cluster.view
         workload.wind_down()
         self._demand(workload.unanswered)
