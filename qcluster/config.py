@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import ipaddress
+import re
 from typing import Literal
 
 import attrs
+
+AMQP_PORT = 5672
+MAX_PORT = 65535
 
 Propagation = Literal["all", "majority", "none"] | int
 
@@ -16,6 +21,33 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_host(text: str) -> str:
+    try:
+        return str(ipaddress.ip_address(text[1:-1] if text.startswith("[") and text.endswith("]") else text))
+    except ValueError:
+        # Digits alone are a mistyped address or a port, which the resolver would take for some other address.
+        if re.fullmatch(r"(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", text) and not re.fullmatch(r"[0-9.]+", text):
+            return text
+    raise ValueError("expected a host name or an IP address, without a port")
+
+
+def split_host_port(text: str) -> tuple[str, int | None]:
+    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", text)
+    try:
+        host = parse_host(with_port[1] if with_port else text)
+    except ValueError:
+        raise ValueError("expected HOST or HOST:PORT, such as 10.0.0.5:5672 or [::1]:5672") from None
+    if with_port and not 1 <= int(with_port[2]) <= MAX_PORT:
+        raise ValueError(f"expected a port from 1 to {MAX_PORT}")
+    return host, int(with_port[2]) if with_port else None
+
+
+def members_needed(propagation: str, size: int) -> int:
+    """How many of a list must have applied a change, the client's own member among them."""
+    named = {"all": size, "majority": size // 2 + 1, "none": 1}
+    return named.get(propagation) or max(1, min(int(propagation), size))
 
 
 @attrs.frozen(kw_only=True)
@@ -31,6 +63,9 @@ class MemberConfig:
     join_timeout_s: float = 10.0
     # Silence for this long means that a member has failed.
     detection_s: float = 2.0
+    # A member whose disk takes this long over one operation leaves the list until it answers.
+    disk_timeout_s: float = 10.0
+    rejoin_after_leave: bool = False
     propagation: Propagation = "all"
     heartbeat_s: int = 60
     frame_max: int = 131072

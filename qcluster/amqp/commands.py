@@ -35,9 +35,14 @@ class Commands:
         handler = _HANDLERS.get(type(method))
         if handler is None:
             raise AmqpError(Reply.COMMAND_INVALID, f"a client may not send {method.NAME} on a channel")
+        cancelled = self._deliveries.postponed_cancels = list[str]()
         reply = await handler(self, method)
         if reply is not None:
             self._reply(method, reply)
+        self._deliveries.postponed_cancels = None
+        if not self._is_ended:
+            for tag in cancelled:
+                self._deliveries.notify_cancelled(tag)
 
     async def end(self) -> None:
         """Cancel the consumers and requeue what they held. It is done when every member can tell."""

@@ -44,7 +44,7 @@ class Connection(Handler):
     def received(self, data: bytes) -> None:
         self._silent_beats = 0
         self._reader.feed(data)
-        ready: Pending[None] = self._broker.cluster.ready
+        ready: Pending[None] = self._broker.cluster.readiness.ready()
         if not ready.is_done and not self._is_ending:
             self._client.hold()
             ready.when_done(self._client.release)

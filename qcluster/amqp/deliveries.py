@@ -38,6 +38,8 @@ class Deliveries:
         self.counted = 0
         self.last_tag = 0
         self.unacked: dict[int, Delivery] = {}
+        # Cancel notices that wait for the reply to the method in progress, which may be the delete itself.
+        self.postponed_cancels: list[str] | None = None
         self._lowest_tag = 1
 
     def set_prefetch(self, count: int, is_global: bool) -> None:
@@ -49,6 +51,12 @@ class Deliveries:
                 for consumer in self.consumers.values():
                     consumer.prefetch = count
         self.wake_all()
+
+    def notify_cancelled(self, tag: str) -> None:
+        if self.postponed_cancels is not None:
+            self.postponed_cancels.append(tag)
+        elif self.client.wants_cancel_notify:
+            self.client.send(self.channel, BasicCancel(tag, nowait=True))
 
     def wake_all(self) -> None:
         for consumer in self.consumers.values():
@@ -159,5 +167,4 @@ class ChannelConsumer(Consumer):
 
     def cancelled(self) -> None:
         self._deliveries.consumers.pop(self.tag, None)
-        if self._client.wants_cancel_notify:
-            self._client.send(self._deliveries.channel, BasicCancel(self.tag, nowait=True))
+        self._deliveries.notify_cancelled(self.tag)

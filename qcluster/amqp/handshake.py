@@ -122,7 +122,8 @@ class Handshake(Handler):
                 self._open(method)
 
     def _log_in(self, method: methods.ConnectionStartOk) -> None:
-        ready = self._broker.cluster.ready
+        ready = self._broker.cluster.readiness.ready()
+        self._broker.check_in_service()
         if not ready.is_done:
             # Until this member is synchronised, it does not even know the users.
             self._socket.set_paused(True)

@@ -11,12 +11,14 @@ from qcluster.broker.census import Census
 from qcluster.broker.dead_letters import DeadLetters
 from qcluster.broker.expiry import QueueExpiry
 from qcluster.broker.gate import Gate
-from qcluster.broker.homes import Homes
+from qcluster.broker.homes import Homes, rehome
 from qcluster.broker.private import PrivateQueues
 from qcluster.broker.reconcile import reconcile
+from qcluster.broker.restamp import Restamper
 from qcluster.broker.routes import Routes
 from qcluster.broker.rules import Rules
 from qcluster.broker.session import Session
+from qcluster.broker.standing import Standing
 from qcluster.broker.subscriptions import Subscriptions
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.dealing import Dealing
@@ -30,11 +32,12 @@ from qcluster.storage.disk import Disk
 from qcluster.storage.store import MessageStore
 from qcluster.storage.topology_file import TopologyFile
 from qcluster.topology.defaults import GUEST
-from qcluster.topology.entities import User, VirtualHost
+from qcluster.topology.entities import Home, RosterEntry, User, VirtualHost
 from qcluster.topology.passwords import has_password
+from qcluster.topology.roster import change_status
 from qcluster.topology.state import Edit, State
 from qcluster.topology.topology import Topology
-from qcluster.wire.cluster_methods import Owned
+from qcluster.wire.cluster_methods import Enrol, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.methods import BasicCancel, BasicConsume, decode_method
@@ -49,7 +52,6 @@ class Broker:
         self.loop = loop
         self.config = config
         self.sessions: dict[Session, None] = {}
-        self.is_stopping = False
         self.topology = Topology()
         self.store = MessageStore(loop, disk, config.message_memory_bytes)
         self.gate = Gate(self.store)
@@ -66,6 +68,8 @@ class Broker:
         self.census = Census(traffic, self.catalog, dealing)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
+        Restamper(self.cluster, self.catalog)
+        self.standing = Standing(self)
         QueueExpiry(self.cluster, self.catalog, self.private)
         for changes in (
             self.topology.watchers,
@@ -81,21 +85,18 @@ class Broker:
 
     @property
     def is_ready(self) -> bool:
-        return self.cluster.ready.is_done and not self.is_stopping
+        return self.cluster.readiness.ready().is_done and not self.standing.refusal
 
     def start(self) -> None:
+        self.standing.start()
         self.cluster.start()
 
     def stop(self) -> Pending[None]:
         stopped: Pending[None] = Pending(self.loop)
 
         async def leave() -> None:
-            self.is_stopping = True
-            self.cluster.membership.is_leaving = True
-            for session in list(self.sessions):
-                session.evict(AmqpError(Reply.CONNECTION_FORCED, f"member '{self.config.name}' is shutting down"))
+            await self.standing.stop()
             await after_batches(self.loop)
-            self.cluster.leave()
             self.cluster.keeper.when_safe(lambda: self.store.close(lambda: stopped.resolve(None)))
 
         spawn(leave())
@@ -105,9 +106,16 @@ class Broker:
         account = self.topology.get(User, user)
         return account is not None and has_password(account, password) and (user != GUEST or is_loopback(remote_host))
 
+    def is_administrator(self, user: str) -> bool:
+        account = self.topology.get(User, user)
+        return account is not None and "administrator" in account.tags
+
+    def check_in_service(self) -> None:
+        if self.standing.refusal:
+            raise AmqpError(Reply.CONNECTION_FORCED, self.standing.refusal)
+
     def open_session(self, user: str, vhost: str, evict: Callable[[AmqpError], None]) -> Session:
-        if self.is_stopping:
-            raise AmqpError(Reply.CONNECTION_FORCED, f"member '{self.config.name}' is shutting down")
+        self.check_in_service()
         if self.topology.get(VirtualHost, vhost) is None:
             raise AmqpError(Reply.NOT_ALLOWED, f"vhost {vhost} not found")
         session = Session(self, user, vhost, evict)
@@ -147,6 +155,11 @@ class Broker:
         return len(self.sessions)
 
     def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
+        if isinstance(method, Enrol):
+            names, entries = self.cluster.view.names, self.topology.all(RosterEntry)
+            entry = change_status(entries, names, method.name, method.status, method.force)
+            entries = [entry, *(other for other in entries if other.name != entry.name)]
+            return Edit([entry, *rehome(self.topology.all(Home), entries, names)])
         return self.rules.decide(origin, vhost, method, creation)
 
     def reconcile(self, merged: State, view: View, served: list[State]) -> Edit:

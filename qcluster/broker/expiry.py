@@ -29,7 +29,7 @@ class QueueExpiry:
         if "x-expires" not in record.arguments or record.owner not in ("", self._cluster.config.name):
             return
         lifetime_s = record.arguments["x-expires"] / 1000
-        if record.consumers or not self._cluster.ready.is_done:
+        if record.consumers or not self._cluster.readiness.ready().is_done:
             record.used_at = self._loop.now
         left_s = record.used_at + lifetime_s - self._loop.now
         if left_s <= 0 and record.owner:

@@ -1,7 +1,8 @@
-"""Homed queues: the leader names each one's home, and every other member hands its messages over to there."""
+"""Where messages belong: on a homed queue's home, which the leader names, and never on a member that is leaving."""
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 
@@ -13,13 +14,15 @@ from qcluster.cluster.handover import Handover
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.relay import Relays
 from qcluster.cluster.view import View
-from qcluster.topology.entities import Home
+from qcluster.topology import roster
+from qcluster.topology.entities import Home, QueueSpec, RosterEntry
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Update
 
 
-def rehome(homes: Iterable[Home], names: list[str]) -> list[Home]:
-    """New homes for those whose member is not in the list, spread over the members with the fewest."""
+def rehome(homes: Iterable[Home], entries: Iterable[RosterEntry], listed: list[str]) -> list[Home]:
+    """New homes for those whose member has gone or is going, spread over the members with the fewest."""
+    names = roster.keepers(entries, listed) or listed
     homes = list(homes)
     load = Counter(home.member for home in homes)
     moved = []
@@ -37,6 +40,7 @@ class Homes:
         self._topology = cluster.topology
         self._catalog = catalog
         self._relays = relays
+        self._is_draining = False
         cluster.on_view.append(self._view_changed)
         cluster.topology.watchers.append(self._follow_topology)
         cluster.traffic.on_open.append(self._lane_changed)
@@ -45,26 +49,46 @@ class Homes:
     def _view_changed(self, previous: View, view: View) -> None:
         # A new leadership does this as it lays its base.
         sequencer = self._cluster.sequencer
-        if sequencer.is_ordering and (moved := rehome(self._topology.all(Home), view.names)):
+        if sequencer.is_ordering and (moved := rehome(self._topology.all(Home), self._entries(), view.names)):
             sequencer.order(Edit(list(moved)))
 
+    def _entries(self) -> list[RosterEntry]:
+        return self._topology.all(RosterEntry)
+
+    def _is_leaving(self) -> bool:
+        entry = self._topology.get(RosterEntry, self._cluster.config.name)
+        return entry is not None and entry.status == roster.LEAVING
+
     def _follow_topology(self, updates: list[Update]) -> None:
-        for old, new in updates:
-            entity = new or old
-            if entity is not None and entity.KIND in (Home.KIND, "queue"):
+        changed = [new or old for old, new in updates if old != new]
+        if any(isinstance(entity, RosterEntry) for entity in changed) and (self._is_draining or self._is_leaving()):
+            self._place_all()
+        for entity in changed:
+            if isinstance(entity, Home | QueueSpec):
                 self._place(self._catalog.shared(*entity.key[1:]))
 
     def _lane_changed(self, lane: Lane) -> None:
+        if self._is_draining:
+            self._place_all()
         for home in self._topology.all(Home):
             if home.member == lane.name:
                 self._place(self._catalog.shared(home.vhost, home.queue))
 
+    def _place_all(self) -> None:
+        self._is_draining = self._is_leaving()
+        for record in self._catalog.all():
+            self._place(record)
+
     def _place(self, record: QueueRecord | None) -> None:
-        if record is None:
+        if record is None or record.owner:
             return
+        lanes = self._cluster.traffic.lanes
         home = self._topology.get(Home, record.spec.vhost, record.spec.name)
         # While its home is out of reach, a queue is served from wherever its messages are.
-        record.home = home.member if home is not None and home.member in self._cluster.traffic.lanes else ""
+        record.home = home.member if home is not None and home.member in lanes else ""
+        if self._is_draining and home is None and (heirs := roster.keepers(self._entries(), list(lanes))):
+            # One heir for each queue keeps its order.
+            record.home = heirs[zlib.crc32(record.id.encode()) % len(heirs)]
         holder = record.engine.holder
         if record.home:
             proxy = self._relays.proxy(record.home, [record.id], is_handover=True)

@@ -7,6 +7,7 @@ import logging
 from qcluster.broker.homes import rehome
 from qcluster.broker.queue_options import is_homed
 from qcluster.cluster.view import View
+from qcluster.topology import roster
 from qcluster.topology.defaults import STANDARD_EXCHANGES
 from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, RosterEntry, Sweep
 from qcluster.topology.state import Edit, State, winner
@@ -23,11 +24,8 @@ def reconcile(merged: State, view: View, served: list[State]) -> Edit:
     _undo_sweeps(after, merged, served)
     has_swept = _sweep(after, served)
     _drop_dangling_bindings(after)
+    _enrol(after, view)
     _assign_homes(after, view)
-    if len(view.members) > 1:
-        for member in view.members:
-            entry = RosterEntry(member.name, member.identity, member.address.host, member.address.port)
-            after[entry.key] = entry
     edit = Edit([Sweep()] if has_swept else [], [key for key in before if key not in after])
     for key, entity in after.items():
         versions = merged.entries.get(key, {})
@@ -77,6 +75,21 @@ def _drop_dangling_bindings(entities: Entities) -> None:
             del entities[key]
 
 
+def _roster(entities: Entities) -> list[RosterEntry]:
+    return [entity for entity in entities.values() if isinstance(entity, RosterEntry)]
+
+
+def _enrol(entities: Entities, view: View) -> None:
+    known = _roster(entities)
+    # A member that has only ever been alone stores nothing, and so can still be taken into a cluster.
+    if known or len(view.members) > 1:
+        listed = [
+            RosterEntry(each.name, each.identity, each.incarnation, each.address.host, each.address.port)
+            for each in view.members
+        ]
+        entities |= {entry.key: entry for entry in roster.enrol(known, listed)}
+
+
 def _assign_homes(entities: Entities, view: View) -> None:
     current = {key: entities.pop(key) for key in list(entities) if key[0] == Home.KIND}
     homes = []
@@ -85,7 +98,7 @@ def _assign_homes(entities: Entities, view: View) -> None:
             homeless = Home(spec.vhost, spec.name, "")
             home = current.get(homeless.key)
             homes.append(home if isinstance(home, Home) else homeless)
-    entities |= {home.key: home for home in (*homes, *rehome(homes, view.names))}
+    entities |= {home.key: home for home in (*homes, *rehome(homes, _roster(entities), view.names))}
 
 
 def _definition(entity: Entity) -> object:

@@ -9,11 +9,12 @@ from qcluster.broker.arguments import check_exchange, check_queue, check_same_ex
 from qcluster.broker.catalog import Catalog, QueueRecord
 from qcluster.broker.queue_options import is_homed
 from qcluster.loop.loop import Loop
-from qcluster.topology.entities import Binding, Exchange, Home, Key, QueueSpec, describe
+from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, describe
 from qcluster.topology.matchers import check_headers_binding
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Topology
 from qcluster.wire import methods
+from qcluster.wire.cluster_methods import Restamp
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.tables import canonical_table, decode_table
@@ -66,6 +67,8 @@ class Rules:
                 return self._bind(binding_of(vhost, method))
             case methods.QueueUnbind() | methods.ExchangeUnbind():
                 return self._unbind(binding_of(vhost, method))
+            case Restamp():
+                return self._restamp(method.queues.decode().split())
         raise AmqpError(Reply.COMMAND_INVALID, f"{method.NAME} does not change the topology")
 
     def check_source(self, binding: Binding) -> None:
@@ -133,6 +136,18 @@ class Rules:
         if is_homed(record.arguments):
             edit.removes.append(Home(record.spec.vhost, record.spec.name, "").key)
         return edit
+
+    def _restamp(self, queue_ids: list[str]) -> Edit:
+        entities: dict[Entity, None] = {}
+        for record in filter(None, map(self._catalog.with_id, queue_ids)):
+            entities[record.spec] = None
+            for binding in self._router.bindings_to(record.key):
+                entities[binding] = None
+                source = self._router.exchange(binding.vhost, binding.source)
+                # Deleting the queue may have taken this with it.
+                if source is not None and source.auto_delete:
+                    entities[source] = None
+        return Edit(list(entities))
 
     def _bind(self, binding: Binding) -> Edit:
         self.check_source(binding)

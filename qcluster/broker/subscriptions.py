@@ -144,6 +144,7 @@ class Subscriptions:
         else:
             subscription.set_fed(True)
         if not record.owner:
+            record.engine.holder.note_use()
             self._dealing.invite_holders(record.engine)
 
     def _elect(self, record: QueueRecord) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Final, NoReturn, TypeVar
 import click
 
 import qcluster
+from qcluster.cli import members
 from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
 from qcluster.runtime.errors import FatalError
@@ -44,6 +45,9 @@ def _with_settings(command: Command) -> Callable[[F], F]:
 def cli() -> None:
     """A clustered AMQP 0-9-1 message broker."""
 
+
+for command in members.COMMANDS:
+    cli.add_command(command)
 
 # Each command imports what it runs, so that help and errors need neither trio nor the broker.
 

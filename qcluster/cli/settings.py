@@ -5,8 +5,8 @@ from typing import Any, Final, Literal
 
 import attrs
 
-from qcluster.cli.values import AMQP_PORT, CONVERTER, MAX_PORT, Advertised, Host, LogLevel, Name
-from qcluster.config import Address, MemberConfig, Propagation
+from qcluster.cli.values import CONVERTER, Advertised, Host, LogLevel, Name
+from qcluster.config import AMQP_PORT, MAX_PORT, Address, MemberConfig, Propagation
 
 Command = Literal["serve", "up"]
 
@@ -63,6 +63,15 @@ class Settings:
     )
     detection_s: float = _setting(
         _MEMBER.detection_s.default, "SECONDS", "A member silent for this long has failed.", within=(0.1, 3600)
+    )
+    disk_timeout_s: float = _setting(
+        _MEMBER.disk_timeout_s.default,
+        "SECONDS",
+        "A member whose disk is silent for this long leaves the list until it answers.",
+        within=(0.1, 3600),
+    )
+    rejoin_after_leave: bool = _setting(
+        _MEMBER.rejoin_after_leave.default, "true|false", "Go back into the cluster at start, even after a leave."
     )
     propagation: Propagation = _setting(
         _MEMBER.propagation.default,

@@ -17,8 +17,9 @@ from qcluster.runtime.files import decode_text
 PREFIX: Final = "QCLUSTER_"
 SECRET_VARIABLE: Final = "QCLUSTER_SECRET"
 CONFIG_VARIABLE: Final = "QCLUSTER_CONFIG"
+URL_VARIABLE: Final = "QCLUSTER_URL"
 # The last is for the build, and is often still set when the result runs.
-OTHER_VARIABLES: Final = (SECRET_VARIABLE, CONFIG_VARIABLE, "QCLUSTER_NO_COMPILE")
+OTHER_VARIABLES: Final = (SECRET_VARIABLE, CONFIG_VARIABLE, URL_VARIABLE, "QCLUSTER_NO_COMPILE")
 MAX_FILE_BYTES: Final = 1 << 20
 
 

@@ -12,8 +12,8 @@ import trio
 
 from qcluster.cli.child import Child
 from qcluster.cli.settings import DEFAULT_DATA_ROOT, SettingError, Settings
-from qcluster.cli.values import MAX_PORT, Advertised, Host, Name, is_wildcard
-from qcluster.config import Address
+from qcluster.cli.values import Advertised, Host, Name, is_wildcard
+from qcluster.config import MAX_PORT, Address
 from qcluster.runtime.errors import FatalError, sole_cause
 
 COLOURS: Final = ("cyan", "green", "magenta", "yellow", "blue")

@@ -13,10 +13,7 @@ from typing import Any, Final, Literal, NewType, get_args
 import attrs
 import cattrs
 
-from qcluster.config import Address, Propagation
-
-AMQP_PORT: Final = 5672
-MAX_PORT: Final = 65535
+from qcluster.config import AMQP_PORT, Address, Propagation, parse_host, split_host_port
 
 Name = NewType("Name", str)
 Host = NewType("Host", str)
@@ -51,6 +48,13 @@ def _integer(value: object) -> int:
     return int(_text(value))
 
 
+def _boolean(value: object) -> bool:
+    text = str(value).strip().lower()
+    if text not in ("true", "false", "yes", "no", "1", "0"):
+        raise ValueError("expected true or false")
+    return text in ("true", "yes", "1")
+
+
 def _seconds(value: object) -> float:
     try:
         number = float(_text(value))
@@ -78,30 +82,8 @@ def _path(value: object) -> Path:
         raise ValueError("expected a path, but that home directory is unknown") from None
 
 
-def _host(value: object) -> str:
-    text = _text(value)
-    try:
-        return str(ipaddress.ip_address(text[1:-1] if text.startswith("[") and text.endswith("]") else text))
-    except ValueError:
-        # Digits alone are a mistyped address or a port, which the resolver would take for some other address.
-        if re.fullmatch(r"(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", text) and not re.fullmatch(r"[0-9.]+", text):
-            return text
-    raise ValueError("expected a host name or an IP address, without a port")
-
-
-def _host_and_port(value: object) -> tuple[str, int | None]:
-    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]{1,5})", _text(value))
-    try:
-        host = _host(with_port[1] if with_port else value)
-    except ValueError:
-        raise ValueError("expected HOST or HOST:PORT, such as 10.0.0.5:5672 or [::1]:5672") from None
-    if with_port and not 1 <= int(with_port[2]) <= MAX_PORT:
-        raise ValueError(f"expected a port from 1 to {MAX_PORT}")
-    return host, int(with_port[2]) if with_port else None
-
-
 def _advertised(value: object) -> Advertised:
-    host, port = _host_and_port(value)
+    host, port = split_host_port(_text(value))
     if is_wildcard(host):
         raise ValueError("expected an address that other members can connect to")
     return Advertised(host, port)
@@ -111,7 +93,7 @@ def _addresses(value: object) -> tuple[Address, ...]:
     addresses = []
     for item in value if isinstance(value, list | tuple) else [value]:
         for part in item.replace(",", " ").split() if isinstance(item, str) else [item]:
-            host, port = _host_and_port(part)
+            host, port = split_host_port(_text(part))
             addresses.append(Address(host, port or AMQP_PORT))
     return tuple(dict.fromkeys(addresses))
 
@@ -148,7 +130,8 @@ def _make_converter() -> cattrs.BaseConverter:
     register(float, _seconds)
     register(Path, _path)
     register(Name, _name)
-    register(Host, _host)
+    register(Host, lambda value: parse_host(_text(value)))
+    register(bool, _boolean)
     register(Advertised, _advertised)
     register(tuple[Address, ...], _addresses)
     register(Propagation, _propagation)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from qcluster.cluster.link import Acceptor
 from qcluster.cluster.membership import Membership
 from qcluster.cluster.mesh import Mesh, MeshOwner
 from qcluster.cluster.peer import Peer
+from qcluster.cluster.readiness import Readiness
 from qcluster.cluster.replica import Replica
 from qcluster.cluster.requests import Requests
 from qcluster.cluster.sequencer import Rules, Sequencer
@@ -24,12 +24,11 @@ from qcluster.loop.socket import Socket
 from qcluster.storage.topology_file import TopologyFile
 from qcluster.topology.defaults import initial_state
 from qcluster.topology.entities import RosterEntry
+from qcluster.topology.roster import is_enrolled
 from qcluster.topology.topology import Topology
 from qcluster.wire.cluster_methods import Hello
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
-
-log = logging.getLogger(__name__)
 
 
 class Tenant(Rules, Protocol):
@@ -46,17 +45,18 @@ class Cluster(MeshOwner):
         self.config = config
         self.topology = topology
         self.failure: Pending[str] = Pending(loop)
-        # Pending while this member has no list, or is still taking in the others' replays.
-        self.ready: Pending[None] = Pending(loop)
         self.on_view: list[Callable[[View, View], None]] = []
+        self.on_tick: list[Callable[[], None]] = []
+        self.on_invitation: Callable[[], None] = lambda: None
         self.keeper = Keeper(loop, topology, file)
         self.mesh = Mesh(loop, config, self)
         self.detector = Detector(self.mesh, tenant.load)
         self.membership = Membership(self.mesh, self.detector, "", self._view_changed)
         self.replica = Replica(self.mesh, topology, self.keeper, self._topology_advanced)
-        self.sequencer = Sequencer(self.mesh, self.membership, self.replica, tenant)
         self.requests = Requests(self.mesh)
-        self.traffic = Traffic(self.replica, str(config.propagation), self._check_ready)
+        self.traffic = Traffic(self.replica, str(config.propagation), self._synched)
+        self.readiness = Readiness(config, self.membership, self.replica, self.traffic)
+        self.sequencer = Sequencer(self.mesh, self.membership, self.replica, self.readiness, tenant)
         self._tick_s = config.tick_s
         self._ticked_at = self._started_at = loop.now
         self._has_had_list = False
@@ -75,9 +75,18 @@ class Cluster(MeshOwner):
         self._ask_seeds()
         self._tick()
 
-    def leave(self) -> None:
+    def withdraw(self) -> None:
+        """Tell the others, leave the list, and link to no one until `rejoin`."""
         self.membership.leave()
         self.mesh.close()
+        self.membership.step_out()
+        self.mesh.forget_all()
+
+    def rejoin(self) -> None:
+        self.mesh.reopen()
+        self.membership.is_leaving = False
+        self.membership.seeker.since = self.loop.now
+        self._want_roster()
 
     def accept_link(self, socket: Socket, nonce: bytes, unread: bytes) -> None:
         """Take over a connection whose Start-Ok chose the members' mechanism."""
@@ -92,7 +101,7 @@ class Cluster(MeshOwner):
     def absent(self) -> list[str]:
         """The members of the roster that are not in the list."""
         present = {self.config.name, *self.view.names}
-        return [entry.name for entry in self.topology.all(RosterEntry) if entry.name not in present]
+        return [entry.name for entry in self._roster() if entry.name not in present]
 
     # What the mesh calls.
 
@@ -115,6 +124,9 @@ class Cluster(MeshOwner):
                 "a member joins with an empty one",
             )
 
+    def invited(self) -> None:
+        self.on_invitation()
+
     def peer_linked(self, peer: Peer) -> None:
         self.membership.announce_to(peer)
         self._open_lane(peer)
@@ -135,6 +147,13 @@ class Cluster(MeshOwner):
     def traffic_received(self, peer: Peer, method: Method) -> None:
         self.traffic.receive(peer.name, method)
 
+    def _roster(self) -> list[RosterEntry]:
+        return [entry for entry in self.topology.all(RosterEntry) if is_enrolled(entry)]
+
+    def _want_roster(self) -> None:
+        for entry in self._roster():
+            self.mesh.want(entry.name, Address(entry.host, entry.port))
+
     def _open_lane(self, peer: Peer) -> None:
         if peer.member in self.view.members and peer.name not in self.traffic.lanes:
             self.traffic.open(peer)
@@ -149,8 +168,8 @@ class Cluster(MeshOwner):
     def _view_changed(self, previous: View, view: View) -> None:
         self._has_had_list |= bool(view.members)
         self.keeper.cluster_id, self.keeper.epoch = view.cluster_id, view.epoch
-        if not view.members and self.ready.is_done:
-            self.ready = Pending(self.loop)
+        if not view.members:
+            self.readiness.suspend()
         if view.leadership != previous.leadership:
             self.sequencer.begin(view.leadership if self.membership.is_leader else "")
             self._follow()
@@ -164,34 +183,31 @@ class Cluster(MeshOwner):
             self._open_lane(peer)
         for watcher in self.on_view:
             watcher(previous, view)
-        self._check_ready()
+        self.readiness.check()
 
     def _topology_advanced(self) -> None:
         self.requests.resume(self.view)
         self.traffic.topology_advanced()
-        self._check_ready()
+        self.readiness.check()
 
-    def _check_ready(self) -> None:
-        lanes = self.traffic.lanes
-        if self.ready.is_done or not self.replica.is_based:
-            return
-        if all(name in lanes and lanes[name].is_synched for name in self.view.names if name != self.config.name):
-            log.debug("synchronised with %s", " ".join(self.view.names))
-            self.ready.resolve(None)
+    def _synched(self) -> None:
+        self.readiness.check()
 
     def _tick(self) -> None:
-        if self.membership.is_leaving:
-            return
         now = self.loop.now
         late_s = now - self._ticked_at - self._tick_s
         stalled_s = late_s if late_s > self._tick_s else 0.0
         self._ticked_at = now
         self.loop.call_later(self._tick_s, self._tick)
+        self.readiness.ready()
+        for watcher in self.on_tick:
+            watcher()
+        if self.membership.is_leaving:
+            return
         if stalled_s:
             self.detector.restart_timers()
             self.membership.seeker.since += stalled_s
-        for entry in self.topology.all(RosterEntry):
-            self.mesh.want(entry.name, Address(entry.host, entry.port))
+        self._want_roster()
         self.membership.tick()
         self.mesh.tick(stalled_s)
         self.detector.tick(self.view)
@@ -201,7 +217,7 @@ class Cluster(MeshOwner):
 
     def _needs_company(self) -> bool:
         """A new member that was told to join must not start a cluster of its own."""
-        seeds = self.mesh.seeds.values()
+        seeds = [self.mesh.seeds[address] for address in self.config.join]
         return not self._has_had_list and not self.absent() and not all(seed.is_self for seed in seeds)
 
     def _ask_seeds(self) -> None:

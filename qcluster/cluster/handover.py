@@ -19,35 +19,31 @@ class Handover:
     def __init__(self, queue: Queue, proxy: Proxy) -> None:
         self.proxy = proxy
         self._queue = queue
-        self._in_flight = 0
-        self._refused: list[Message] = []
+        self._holder = queue.holder
 
     def advance(self) -> None:
-        backlog = self._queue.holder.backlog
+        backlog = self._holder.backlog
         has_credit = self.proxy.sender.is_open
-        while backlog.count and has_credit and self._in_flight < MAX_IN_FLIGHT:
-            if self._in_flight and not self.proxy.has_credit():
+        while backlog.count and has_credit and self._holder.handing_over < MAX_IN_FLIGHT:
+            if self._holder.handing_over and not self.proxy.has_credit():
                 return
             message = backlog.take()
             if message is None:
                 return
-            self._in_flight += 1
+            self._holder.handing_over += 1
             receipt = _Moved(self, message)
             has_credit = self.proxy.sender.send(self.proxy, message, receipt)
             receipt.release(True)
 
     def answered(self, message: Message, accepted: bool) -> None:
-        self._in_flight -= 1
-        backlog = self._queue.holder.backlog
+        self._holder.handing_over -= 1
+        backlog = self._holder.backlog
         if accepted:
             backlog.settle(message)
         else:
             # It may have arrived all the same.
             message.redelivered = True
-            self._refused.append(message)
-        if self._refused and not self._in_flight:
-            backlog.restore(self._refused)
-            self._refused = []
+            backlog.restore([message])
         self._queue.schedule()
 
 

@@ -42,7 +42,10 @@ def dial(loop: Loop, socket: Socket, secret: bytes, hello: Hello) -> Handshake:
     start = _expect((yield), methods.ConnectionStart)
     if start.server_properties.get("product") != "qcluster":
         raise Refused("it is not a qcluster member")
-    _send(socket, methods.ConnectionStartOk({"product": "qcluster"}, MECHANISM, nonce, "en_US"))
+    _send(
+        socket,
+        methods.ConnectionStartOk({"product": "qcluster", "member": hello.member["name"]}, MECHANISM, nonce, "en_US"),
+    )
     nonces = nonce + _expect((yield), methods.ConnectionSecure).challenge
     _send(socket, methods.ConnectionSecureOk(_proof(secret, b"dialler", nonces)))
     _expect((yield), methods.ConnectionTune)

@@ -48,6 +48,10 @@ class Lane:
         if pending := self._unanswered.pop(answer.number, None):
             pending.resolve(decode_method(answer.method) if answer.method else None)
 
+    def surely_lost_at(self, tick_s: float) -> float:
+        """A time by which its member, had it been in reach, would have been heard again."""
+        return max(self._peer.heard_inbound_at, self._peer.heard_outbound_at) + 2 * tick_s
+
     def close(self) -> None:
         self.is_open = False
         for pending in self._unanswered.values():

@@ -89,16 +89,17 @@ class _End(Handler):
 class Dialler(_End):
     """Links to `wanted`, or without one only finds out who is at `address`."""
 
-    def __init__(self, mesh: Mesh, address: Address, wanted: Peer | None) -> None:
+    def __init__(self, mesh: Mesh, address: Address, wanted: Peer | None, invite: bool = False) -> None:
         super().__init__(mesh)
         self.address = address
         self.wanted = wanted
+        self._invite = invite
         self.found: str | None = None
         self.socket = mesh.loop.dial(address.host, address.port, self)
 
     def connected(self) -> None:
         hello = self.mesh.hello(self.wanted.session if self.wanted else 0)
-        hello.probe = self.wanted is None
+        hello.probe, hello.invite = self.wanted is None, self._invite
         self._begin(handshake.dial(self.mesh.loop, self.socket, self.mesh.config.secret, hello))
 
     def lost(self, reason: str, refused: bool) -> None:

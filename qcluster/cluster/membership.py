@@ -73,6 +73,10 @@ class Membership(Batcher):
         for peer in self._mesh.peers.values():
             peer.send(Leave())
 
+    def step_out(self) -> None:
+        if self.view.members:
+            self._install(View(self.view.epoch + 1, "", self.view.cluster_id), "has left the list")
+
     def flush(self) -> None:
         if self.is_leaving:
             return
@@ -154,7 +158,7 @@ class Membership(Batcher):
         if view.members:
             log.info("%s; epoch %d, leader %s, members %s", why, view.epoch, view.names[0], " ".join(view.names))
         else:
-            log.warning("this member %s", why)
+            log.log(logging.INFO if self.is_leaving else logging.WARNING, "this member %s", why)
         if view.leadership != previous.leadership:
             self._detector.restart_timers()
         self._expelled.clear()
@@ -175,7 +179,9 @@ class Membership(Batcher):
 
     def _report(self, lost: dict[Member, str], first: Member) -> None:
         for member in lost:
-            if member.name not in self._suspected:
+            peer = self._mesh.peers.get(member.name)
+            # One that is stopping has told everyone itself.
+            if member.name not in self._suspected and not (peer and peer.is_leaving and peer.outbound):
                 self._suspected.add(member.name)
                 if self._note_accusation(self._mesh.me.name, member.name) == 0:
                     log.warning("suspects %s (%s), and tells %s", member.name, lost[member], first.name)

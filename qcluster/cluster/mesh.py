@@ -35,6 +35,9 @@ class MeshOwner:
     def check_cluster(self, hello: Hello) -> None:
         """Raise AmqpError if the sender belongs to another."""
 
+    def invited(self) -> None:
+        """An operator wants this member back."""
+
     def peer_linked(self, peer: Peer) -> None:
         """Both connections are up, perhaps again."""
 
@@ -93,12 +96,12 @@ class Mesh:
         if name != self.me.name:
             self._peer(name, address).wanted_at = self.loop.now
 
-    def ask(self, address: Address) -> Seed:
-        """Find out who is at `address`, and link to it."""
+    def ask(self, address: Address, invite: bool = False) -> Seed:
+        """Find out who is at `address`, and link to it. An invitation also brings back a member that has left."""
         seed = self.seeds.setdefault(address, Seed(address))
-        if not seed.is_dialling and not seed.is_self and seed.name not in self.peers:
+        if not seed.is_dialling and (invite or not (seed.is_self or seed.name in self.peers)):
             seed.is_dialling = True
-            Dialler(self, address, None)
+            Dialler(self, address, None, invite)
         return seed
 
     def restart_session(self, peer: Peer, at_least: int = 0) -> None:
@@ -131,6 +134,15 @@ class Mesh:
             peer.flush()
             peer.disconnect()
 
+    def forget_all(self) -> None:
+        for peer in list(self.peers.values()):
+            self._forget(peer)
+
+    def reopen(self) -> None:
+        """As far as the others can tell, the process has restarted."""
+        self.me = attrs.evolve(self.me, incarnation=self.loop.new_id())
+        self.is_closed = False
+
     def warn_once(self, text: str) -> None:
         if text not in self._warned:
             if len(self._warned) >= MAX_WARNINGS_REMEMBERED:
@@ -147,8 +159,11 @@ class Mesh:
 
     def check_welcome(self, hello: Hello) -> Member:
         member = Member.from_table(hello.member)
+        if self.is_closed and hello.invite:
+            self._owner.check_cluster(hello)
+            self._owner.invited()
         if self.is_closed:
-            raise AmqpError(Reply.CONNECTION_FORCED, f"{self.me.name} is stopping")
+            raise AmqpError(Reply.CONNECTION_FORCED, f"{self.me.name} is out of service")
         if member == self.me:
             return member
         peer = self.peers.get(member.name)

@@ -19,10 +19,10 @@ class Requests:
         self._target: View | None = None
         mesh.on(Outcome, self._on_outcome)
 
-    def submit(self, vhost: str, method: Method, creation: str = "") -> Pending[None]:
+    def submit(self, vhost: str, method: Method, creation: str = "", propagation: str = "") -> Pending[None]:
         """Resolves once enough members have applied the change, this one among them."""
         self._made += 1
-        propagation = str(self._mesh.config.propagation)
+        propagation = propagation or str(self._mesh.config.propagation)
         request = Request("", self._made, 0, propagation, vhost, creation, method.encode())
         outcome: Pending[None] = Pending(self._mesh.loop)
         self._open[request.number] = (request, outcome)

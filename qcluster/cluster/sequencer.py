@@ -10,17 +10,16 @@ import attrs
 from qcluster.cluster.handshake import decode_method
 from qcluster.cluster.membership import Membership
 from qcluster.cluster.mesh import Mesh
+from qcluster.cluster.readiness import Readiness
 from qcluster.cluster.replica import Replica
 from qcluster.cluster.view import View
+from qcluster.config import members_needed
 from qcluster.loop.loop import Batcher
 from qcluster.topology.state import Edit, State, creation_id
 from qcluster.wire.cluster_methods import Applied, Base, Change, Fetch, Outcome, Report, Request, Stable
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.text import encode_text
-
-# A member that answers pings but applies nothing, as with a hung disk, is removed after this long.
-APPLY_DEADLINE_PERIODS = 5
 
 
 class Rules(Protocol):
@@ -40,11 +39,14 @@ class _Waiter:
 
 
 class Sequencer(Batcher):
-    def __init__(self, mesh: Mesh, membership: Membership, replica: Replica, rules: Rules) -> None:
+    def __init__(
+        self, mesh: Mesh, membership: Membership, replica: Replica, readiness: Readiness, rules: Rules
+    ) -> None:
         super().__init__(mesh.loop)
         self._mesh = mesh
         self._membership = membership
         self._replica = replica
+        self._readiness = readiness
         self._rules = rules
         self.begin("")
         mesh.on(Report, self._on_report)
@@ -62,6 +64,7 @@ class Sequencer(Batcher):
         self._fetched: list[tuple[State, bool]] = []
         self._applied: dict[str, int] = {}
         self._waiters: list[_Waiter] = []
+        self._postponed: list[tuple[str, Request]] = []
         self._stable = 0
         # The sequence number and time of each change that some member has yet to apply.
         self._unstable: deque[tuple[int, float]] = deque([(1, self.loop.now)])
@@ -71,8 +74,9 @@ class Sequencer(Batcher):
             self._unstable = deque((sequence, at + stalled_s) for sequence, at in self._unstable)
         if not self._leadership or not self._unstable:
             return
+        # A member with a hung disk leaves by itself. This is for one that answers pings and does nothing else.
         sequence, at = self._unstable[0]
-        if self.loop.now - at > APPLY_DEADLINE_PERIODS * self._mesh.config.detection_s:
+        if self.loop.now - at > self._mesh.config.disk_timeout_s + self._mesh.config.detection_s:
             for name in self._membership.view.names[1:]:
                 if self._applied.get(name, 0) < sequence if self.is_ordering else name not in self._reports:
                     self._membership.expel(name, "it has not applied a change in time")
@@ -157,6 +161,19 @@ class Sequencer(Batcher):
             self._mesh.send(sender, Fetch(self._leadership))
 
     def _on_request(self, sender: str, request: Request) -> None:
+        if self._readiness.is_in_doubt() or self._postponed:
+            # If another leader took over during a stall, it has dealt with this, and with what followed.
+            self._postponed.append((sender, request))
+            self._readiness.ready().when_done(self._catch_up)
+        else:
+            self._decide(sender, request)
+
+    def _catch_up(self) -> None:
+        postponed, self._postponed = self._postponed, []
+        for sender, request in postponed:
+            self._decide(sender, request)
+
+    def _decide(self, sender: str, request: Request) -> None:
         origin = next((member for member in self._membership.view.members if member.name == sender), None)
         if origin is None or not self.is_ordering or request.leadership != self._leadership:
             return
@@ -177,9 +194,3 @@ class Sequencer(Batcher):
         if applied.leadership == self._leadership:
             self._applied[sender] = max(applied.sequence, self._applied.get(sender, 0))
             self.schedule()
-
-
-def members_needed(propagation: str, size: int) -> int:
-    """How many of a list must have applied a change, the client's own member among them."""
-    named = {"all": size, "majority": size // 2 + 1, "none": 1}
-    return named.get(propagation) or max(1, min(int(propagation), size))

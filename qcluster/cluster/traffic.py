@@ -12,7 +12,7 @@ from qcluster.cluster.handshake import decode_method
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.peer import Peer
 from qcluster.cluster.replica import Replica
-from qcluster.cluster.sequencer import members_needed
+from qcluster.config import members_needed
 from qcluster.loop.pending import Pending, after_batches
 from qcluster.wire.cluster_methods import Answer, Ask, Needs, Synch
 from qcluster.wire.errors import AmqpError, Reply
@@ -54,16 +54,12 @@ class Traffic:
         for lane in self.lanes.values():
             lane.send(method)
 
-    async def ask_all(self, method: Method) -> dict[Lane, Method | None]:
-        await after_batches(self._replica.loop)
-        answers = {lane: lane.ask(method) for lane in self.lanes.values()}
-        return {lane: await answer for lane, answer in answers.items()}
-
-    async def propagate(self) -> None:
+    async def propagate(self, propagation: str = "") -> None:
         """Wait until as many members as `propagation` wants have applied what this one has sent."""
         loop = self._replica.loop
+        propagation = propagation or self._propagation
         await after_batches(loop)
-        missing = members_needed(self._propagation, len(self.lanes) + 1) - 1
+        missing = members_needed(propagation, len(self.lanes) + 1) - 1
         if missing == 0:
             return
         enough: Pending[None] = Pending(loop)
@@ -72,7 +68,7 @@ class Traffic:
         def count() -> None:
             # A member that has gone is neither waited for nor counted.
             staying = [answer for lane, answer in answers.items() if lane.is_open]
-            if 1 + sum(answer.is_done for answer in staying) >= members_needed(self._propagation, len(staying) + 1):
+            if 1 + sum(answer.is_done for answer in staying) >= members_needed(propagation, len(staying) + 1):
                 enough.resolve(None)
 
         for answer in answers.values():

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import base64
 import enum
-import ipaddress
 from http import HTTPStatus
 
-from qcluster.broker.broker import Broker
+from qcluster.broker.broker import Broker, is_loopback
 from qcluster.http.messages import HttpError, Request
 
 
@@ -15,15 +14,22 @@ class Access(enum.Enum):
     ANYONE = enum.auto()
     LOOPBACK_OR_USER = enum.auto()
     USER = enum.auto()
+    ADMINISTRATOR = enum.auto()
 
 
 def authorise(broker: Broker, request: Request, access: Access) -> str | None:
     """Return the user's name, where one is needed. Raise HttpError if the caller may not."""
-    if access is Access.ANYONE or (access is Access.LOOPBACK_OR_USER and _is_loopback(request.remote_host)):
+    if access is Access.ANYONE or (access is Access.LOOPBACK_OR_USER and is_loopback(request.remote_host)):
         return None
     user, password = _credentials(request.headers.get("authorization", ""))
     if not broker.authenticate(user, password, request.remote_host):
         raise _refusal("wrong user or password, or a user that may log in only from loopback")
+    if access is Access.ADMINISTRATOR and not broker.is_administrator(user):
+        raise HttpError(HTTPStatus.FORBIDDEN, "not_authorized", "this needs a user with the administrator tag")
+    # A browser adds a login that it remembers to a form on any site, and names that site.
+    origin = request.headers.get("origin")
+    if request.method not in ("GET", "HEAD") and origin and origin.partition("://")[2] != request.headers.get("host"):
+        raise HttpError(HTTPStatus.FORBIDDEN, "not_authorized", "a page of another site may not change anything here")
     return user
 
 
@@ -36,13 +42,6 @@ def _credentials(header: str) -> tuple[str, str]:
     except ValueError:
         raise _refusal("the Authorization header must hold user:password, as UTF-8 in base64") from None
     return user, password
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _refusal(reason: str) -> HttpError:

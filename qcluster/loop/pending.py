@@ -93,3 +93,9 @@ def start(loop: Loop, coroutine: Coroutine[Any, Any, None]) -> Pending[None]:
 
     spawn(run())
     return ended
+
+
+def sleep(loop: Loop, delay_s: float) -> Pending[None]:
+    woken: Pending[None] = Pending(loop)
+    loop.call_later(delay_s, lambda: woken.resolve(None))
+    return woken

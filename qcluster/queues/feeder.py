@@ -133,7 +133,7 @@ class Feeder:
             if inbox.waiting() and self.discards:
                 self._empty(inbox, ACKED)
                 inbox.flush_settlements()
-            if inbox.waiting() and held_s <= 0:
+            if held_s <= 0 and not self.discards and (inbox.waiting() or inbox.has_open_grant() or inbox.is_stuck):
                 # The holder recalls it: returning it unasked would let deals on their way overtake it.
                 if not inbox.is_reported_orphaned():
                     inbox.retract(0, True)

@@ -27,6 +27,9 @@ class Holder:
         self.active: Outlet | None = None
         # Set while the messages belong on another member. It takes them from the backlog, in place of dealing.
         self.hand_over: Callable[[], object] | None = None
+        self.handing_over = 0
+        self.appended_at = 0.0
+        self.on_first_use: Callable[[], object] | None = None
         self._queue = queue
         self._is_closed = False
         self._cursor = 0
@@ -62,12 +65,24 @@ class Holder:
     def remove_outlet(self, outlet: Outlet) -> None:
         """Its member is gone. Any of its unsettled messages may have been delivered."""
         self.outlets.remove(outlet)
-        messages = list(outlet.unsettled.values())
-        outlet.unsettled.clear()
-        for message in messages:
-            message.redelivered = True
-        self.backlog.restore(messages)
+        self._reclaim(outlet)
         self.recalled(outlet)
+
+    def reclaim_all(self) -> None:
+        """Stop waiting for settlements. A message that is acked after all is delivered twice."""
+        for outlet in self.outlets:
+            self._reclaim(outlet)
+        self._queue.schedule()
+
+    def is_empty(self) -> bool:
+        is_out = self.handing_over > 0 or self.limits.dying > 0 or any(outlet.unsettled for outlet in self.outlets)
+        return self.backlog.count == 0 and not is_out
+
+    def note_use(self) -> None:
+        callback = self.on_first_use
+        if callback is not None:
+            self.on_first_use = None
+            callback()
 
     def settle(self, outlet: Outlet, runs: list[Run]) -> None:
         back: list[Message] = []
@@ -96,8 +111,10 @@ class Holder:
         if self._gatherers:
             # Before dealing, or what came back for them could slip into another inbox.
             self._answer_gatherers(self._queue.loop.wall_ms - 1)
-        if self.is_single and any(outlet.is_recalling for outlet in self.outlets):
-            return False
+        for each in self.outlets:
+            # The next consumer, on whichever member, must start with what the last one left.
+            if each.is_recalling and (self.is_single or (each.consumers == 0 and each.may_have_inbox())):
+                return False
         dealt = False
         limits = self.limits
         while self.backlog.count:
@@ -170,10 +187,19 @@ class Holder:
         for _, callback in gatherers:
             callback()
 
+    def _reclaim(self, outlet: Outlet) -> None:
+        messages = list(outlet.unsettled.values())
+        outlet.unsettled.clear()
+        for message in messages:
+            message.redelivered = True
+        self.backlog.restore(messages)
+
     def _append(self, message: Message, receipt: Receipt | None) -> None:
         if message.ttl_ms != NO_TTL:
             self.limits.may_expire = True
         self.backlog.append(message, receipt)
+        self.appended_at = self._queue.loop.now
+        self.note_use()
         self._queue.schedule()
 
     def _answer_gatherers(self, now_ms: int) -> None:

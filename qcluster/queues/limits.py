@@ -35,7 +35,7 @@ class Limits:
         self.may_expire = backlog.count > 0
         self._queue = queue
         self._backlog = backlog
-        self._dying = 0
+        self.dying = 0
         self._drops_left = MAX_DROPS
         # How far a handover has taken the backlog past the limits.
         self._spare_count = 0
@@ -65,7 +65,7 @@ class Limits:
     def can_drop(self) -> bool:
         if self._drops_left <= 0:
             self.wake_at(self._queue.loop.wall_ms)
-        return self._drops_left > 0 and self._dying < MAX_DROPS
+        return self._drops_left > 0 and self.dying < MAX_DROPS
 
     def drop(self, message: Message, reason: str) -> None:
         """Dead-letter a message that was taken from the backlog, or else forget it."""
@@ -73,12 +73,12 @@ class Limits:
         if self.dead_letter is None:
             self._backlog.settle(message)
         else:
-            self._dying += 1
+            self.dying += 1
             self.dead_letter(message, reason, True)
 
     def buried(self, message: Message) -> None:
         self._backlog.settle(message)
-        self._dying -= 1
+        self.dying -= 1
         self._queue.schedule()
 
     def enforce(self, now_ms: int) -> bool:

@@ -50,8 +50,11 @@ class RosterEntry(Entity):
     KIND = "member"
     name: str
     identity: str
+    incarnation: str
     host: str
     port: int
+    # See `roster`.
+    status: str = ""
 
     @property
     def key(self) -> Key:

@@ -21,6 +21,7 @@ class Hello(Method):
         "proof",
         "holds_data",
         "probe",
+        "invite",
     )
 
     def __init__(
@@ -34,6 +35,7 @@ class Hello(Method):
         proof: bytes = b"",
         holds_data: bool = False,
         probe: bool = False,
+        invite: bool = False,
     ) -> None:
         self.oldest_version = oldest_version
         self.newest_version = newest_version
@@ -44,6 +46,7 @@ class Hello(Method):
         self.proof = proof
         self.holds_data = holds_data
         self.probe = probe
+        self.invite = invite
 
     def read_fields(self, reader: Reader) -> None:
         self.oldest_version = reader.short()
@@ -55,6 +58,7 @@ class Hello(Method):
         self.proof = reader.longstr()
         self.holds_data = reader.bit()
         self.probe = reader.bit()
+        self.invite = reader.bit()
 
     def write_fields(self, writer: Writer) -> None:
         writer.short(self.oldest_version)
@@ -66,6 +70,7 @@ class Hello(Method):
         writer.longstr(self.proof)
         writer.bit(self.holds_data)
         writer.bit(self.probe)
+        writer.bit(self.invite)
 
 
 class Ack(Method):
@@ -449,6 +454,48 @@ class Outcome(Method):
         writer.longstr(self.reply_text)
 
 
+class Enrol(Method):
+    """In a Request: gives a member of the roster another status."""
+
+    CLASS_ID = 101
+    METHOD_ID = 70
+    NAME = "cluster.enrol"
+    FIELDS = __slots__ = ("name", "status", "force")
+
+    def __init__(self, name: str = "", status: str = "", force: bool = False) -> None:
+        self.name = name
+        self.status = status
+        self.force = force
+
+    def read_fields(self, reader: Reader) -> None:
+        self.name = reader.shortstr()
+        self.status = reader.shortstr()
+        self.force = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.name)
+        writer.shortstr(self.status)
+        writer.bit(self.force)
+
+
+class Restamp(Method):
+    """In a Request: these queues were used while part of the roster was absent."""
+
+    CLASS_ID = 101
+    METHOD_ID = 71
+    NAME = "cluster.restamp"
+    FIELDS = __slots__ = ("queues",)
+
+    def __init__(self, queues: bytes = b"") -> None:
+        self.queues = queues
+
+    def read_fields(self, reader: Reader) -> None:
+        self.queues = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longstr(self.queues)
+
+
 class Needs(Method):
     """The traffic that follows depends on this change."""
 
@@ -794,6 +841,8 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 26): Applied,
     (101, 27): Stable,
     (101, 28): Outcome,
+    (101, 70): Enrol,
+    (101, 71): Restamp,
     (101, 30): Needs,
     (101, 31): Ask,
     (101, 32): Answer,

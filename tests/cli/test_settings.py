@@ -34,6 +34,8 @@ EXAMPLES = {
     "frame-max": ("4096", "4_096", 4096),
     "channel-max": ("10", "10", 10),
     "message-memory-bytes": ("2000000", "2000000", 2000000),
+    "disk-timeout-s": ("30", "30", 30.0),
+    "rejoin-after-leave": ("true", "true", True),
     "max-message-bytes": ("100", "100", 100),
     "log-level": ("DEBUG", '"debug"', "debug"),
 }

@@ -1,0 +1,58 @@
+"""While part of the roster is out of reach, marks the queues that are used, so that a delete over there loses.
+
+In a merge, an entry with a newer stamp outlives a delete. Use alone leaves no stamp, so it asks for one.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.cluster.cluster import Cluster
+from qcluster.cluster.lane import Lane
+from qcluster.cluster.view import View
+from qcluster.loop.loop import Batcher
+from qcluster.wire.cluster_methods import Restamp
+
+QUEUES_PER_REQUEST = 200
+
+
+class Restamper(Batcher):
+    def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
+        super().__init__(cluster.loop)
+        self._cluster = cluster
+        self._catalog = catalog
+        self._used: dict[QueueRecord, None] = {}
+        self._lost_at: list[float] = []
+        cluster.traffic.on_close.append(self._lane_closed)
+        cluster.on_view.append(self._view_changed)
+        catalog.on_add.append(self._watch)
+
+    def flush(self) -> None:
+        ids = [record.id for record in self._used if not record.is_deleted]
+        self._used = {}
+        for at in range(0, len(ids), QUEUES_PER_REQUEST):
+            self._cluster.requests.submit("", Restamp(" ".join(ids[at : at + QUEUES_PER_REQUEST]).encode()))
+
+    def _lane_closed(self, lane: Lane) -> None:
+        if not self._cluster.is_listed(lane.name):
+            self._lost_at.append(lane.surely_lost_at(self._cluster.config.tick_s))
+
+    def _view_changed(self, previous: View, view: View) -> None:
+        lost_at, self._lost_at = min(self._lost_at, default=self.loop.now), []
+        if not view.members or (previous.members and set(previous.members) <= set(view.members)):
+            return
+        for record in self._catalog.all():
+            self._watch(record)
+            engine = record.engine
+            if engine.feeder.rotation.size or engine.holder.appended_at > lost_at:
+                engine.holder.note_use()
+
+    def _watch(self, record: QueueRecord) -> None:
+        if not record.owner:
+            record.engine.holder.on_first_use = partial(self._note, record)
+
+    def _note(self, record: QueueRecord) -> None:
+        if self._cluster.absent():
+            self._used[record] = None
+            self.schedule()
