@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import attrs
 
 from qcluster.broker.catalog import Catalog, QueueRecord
@@ -12,6 +10,7 @@ from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Respond, Traffic
 from qcluster.loop.pending import Pending, after_batches
 from qcluster.queues.inbox import Inbox
+from qcluster.queues.queue import Queue
 from qcluster.wire.cluster_methods import Count, Deal, Take, Tally
 from qcluster.wire.message import Message, unpack_messages
 from qcluster.wire.method import Method
@@ -41,10 +40,7 @@ class Census:
             remaining = sum(tally.messages for tally in tallies.values()) - 1
             lane = min(tallies, key=lambda lane: tallies[lane].oldest_ms)
             if lane is None:
-                gathered: Pending[None] = Pending(queue.loop)
-                queue.holder.gather(partial(gathered.resolve, None))
-                await gathered
-                if (message := queue.holder.take_for(queue.local_outlet)) is not None:
+                if (message := await _take_own(queue)) is not None:
                     return Fetched(message, queue.local_inbox, remaining)
                 continue
             answer = await lane.ask(Take(queue.id))
@@ -71,6 +67,13 @@ class Census:
             _tally(record, count.purge, respond)
         else:
             respond(None)
+
+
+def _take_own(queue: Queue) -> Pending[Message | None]:
+    taken: Pending[Message | None] = Pending(queue.loop)
+    # In the callback itself: by the time a coroutine resumes, what was gathered has been dealt again.
+    queue.holder.gather(lambda: taken.resolve(None if queue.is_closed else queue.holder.take_for(queue.local_outlet)))
+    return taken
 
 
 def _tally(record: QueueRecord, purge: bool, respond: Respond) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from qcluster.wire.cluster_methods import Deal, Recall
-from qcluster.wire.methods import BasicCancel, BasicConsume
+from qcluster.wire.methods import BasicCancel, BasicConsume, BasicGet
 from tests.simulation.network import Conditions
 from tests.simulation.process import TIMER_LATENESS_S
 from tests.simulation.steps import consume, count, declare, is_any_flagged, publish, received
@@ -151,3 +151,17 @@ def test_a_lone_consumer_that_moves_between_members_keeps_the_order(simulate):
             cluster.run(0.001 * (not cancelled.is_done))
         cluster.wait(cancelled)
     assert len(seen) > 500 and seen == list(range(len(seen)))
+
+
+@pytest.mark.parametrize("getters", ["a", "b", "aab"])
+def test_gets_that_race_a_consumer_elsewhere_end_and_someone_has_the_message(simulate, getters):
+    cluster = simulate(2, Conditions(split_chance=0))
+    publisher = declare(cluster, "a", "q")
+    worker = consume(cluster, "b", "q")
+    clients = [publisher if name == "a" else cluster.connect(name) for name in getters]
+    for number in range(10):
+        publisher.publish("", "q", b"%d" % number)
+        for reply in [client.request(BasicGet("q")) for client in clients]:
+            cluster.wait(reply, within_s=0.05)
+        cluster.run(0.01)
+    assert sorted(number for client in {worker, *clients} for number in received(client)) == list(range(10))
