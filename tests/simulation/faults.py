@@ -66,7 +66,7 @@ class Faults:
 
     def _victim(self) -> Member | None:
         """Leaders are the likelier."""
-        running = [member for member in self._members() if member.is_running and not member.broker.is_stopping]
+        running = [member for member in self._members() if member.is_running and not member.broker.standing.refusal]
         leaders = [member for member in running if member.names[:1] == member.name]
         return self._random.choice(running + leaders) if running else None
 
@@ -96,10 +96,11 @@ class Faults:
             member.pause()
 
     def _reset_links(self) -> None:
-        for _ in range(self._random.choice((1, 2, 8))):
+        for _ in range(self._random.choice((1, 2, 12))):
             dialler, acceptor = self._random.sample(self._names, 2)
             self._note(f"the link from {dialler} to {acceptor} is reset")
             self._network.reset(dialler, acceptor)
+            self._cluster.run(self._random.choice((0, 0.002)))
 
     def _reset_clients(self) -> None:
         name = self._random.choice(self._names)

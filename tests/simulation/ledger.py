@@ -4,6 +4,7 @@ import attrs
 
 from tests.simulation.client import Client, Delivery, Publish
 from tests.simulation.clock import Violation
+from tests.simulation.member import Member
 from tests.simulation.process import Process
 
 
@@ -14,19 +15,22 @@ class Entry:
     publisher: Client
     # The process that took the publish.
     taker: Process
+    at: float
     is_persistent: bool
     # The queues that owe it to a consumer, once it is confirmed.
     queues: tuple[str, ...]
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, members: list[Member]) -> None:
         self.entries: list[Entry] = []
         self.deliveries = 0
         # The queues that never have two consumers at once.
         self.lone_queues: set[str] = set()
+        self.homed_queues: set[str] = set()
         # For each private queue, the client that it lives and dies with.
         self.owners: dict[str, Client] = {}
+        self._members = members
         self._unflagged: set[tuple[str, int]] = set()
         self._finished: set[tuple[str, int]] = set()
         self._latest: dict[tuple[str, Client], int] = {}
@@ -37,7 +41,7 @@ class Ledger:
     def published(
         self, publish: Publish, publisher: Client, taker: Process, is_persistent: bool, queues: tuple[str, ...]
     ) -> None:
-        self.entries.append(Entry(len(self.entries), publish, publisher, taker, is_persistent, queues))
+        self.entries.append(Entry(len(self.entries), publish, publisher, taker, taker.clock.now, is_persistent, queues))
 
     def delivered(self, delivery: Delivery) -> None:
         self.deliveries += 1
@@ -78,7 +82,13 @@ class Ledger:
         if queue in self.owners:
             return self.owners[queue].closed is not None
         # Messages are in memory only, so they end with the process that holds them.
-        return not entry.taker.is_alive
+        return any(not holder.is_alive for holder in self._possible_holders(entry, queue))
+
+    def _possible_holders(self, entry: Entry, queue: str) -> list[Process]:
+        if queue not in self.homed_queues:
+            return [entry.taker]
+        # A home can move, and a client cannot tell where it is.
+        return [process for member in self._members for process in member.processes if process.ended_at >= entry.at]
 
     def _entry_of(self, delivery: Delivery) -> Entry:
         return self.entries[int(delivery.body[: delivery.body.index(b" ")])]

@@ -29,6 +29,7 @@ class Member:
         self.is_running = False
         # Why the latest process gave up, if it did.
         self.failure = ""
+        self.processes: list[Process] = []
         self._network = network
         self._journal = journal
         self._settings = settings
@@ -59,6 +60,7 @@ class Member:
         )
         self.is_running, self.failure = True, ""
         self.process = Process(self.name, self._network, self._journal)
+        self.processes.append(self.process)
         self.process.turn(self._boot, config)
 
     def kill(self) -> None:

@@ -27,6 +27,7 @@ class Process:
         self.clock = network.clock
         self.is_alive = True
         self.is_paused = False
+        self.ended_at = math.inf
         self.transports: dict[Socket, Transport] = {}
         self._journal = journal
         self._random = network.random
@@ -96,6 +97,7 @@ class Process:
 
     def _end(self) -> list[Transport]:
         self.is_alive = self.is_paused = False
+        self.ended_at = self.clock.now
         self.network.listeners.pop(self.host, None)
         return list(self.transports.values())
 

@@ -5,19 +5,19 @@ from types import SimpleNamespace
 import pytest
 
 from tests.simulation.client import Delivery, Publish
-from tests.simulation.clock import Violation
+from tests.simulation.clock import Clock, Violation
 from tests.simulation.ledger import Ledger
 
 
 @pytest.fixture
 def holder():
-    return SimpleNamespace(host="a", is_alive=True)
+    return SimpleNamespace(host="a", is_alive=True, clock=Clock())
 
 
 @pytest.fixture
 def ledger(holder):
     """With two confirmed messages from one channel for the queue q."""
-    ledger, publisher = Ledger(), object()
+    ledger, publisher = Ledger([]), object()
     for _ in range(2):
         ledger.published(Publish(ledger.next_body(4), is_confirmed=True), publisher, holder, False, ("q",))
     return ledger

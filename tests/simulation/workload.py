@@ -18,8 +18,14 @@ from tests.simulation.clock import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.ledger import Ledger
 
-WORK, HELD, LONE = "work", "held", "lone"
-LASTING_QUEUES = {WORK: {}, HELD: {"x-stale-consumer": "hold", "x-stale-consumer-hold-ms": 30}, LONE: {}}
+WORK, HELD, HOMED, LONE = "work", "held", "homed", "lone"
+LASTING_QUEUES = {
+    WORK: {},
+    HELD: {"x-stale-consumer": "hold", "x-stale-consumer-hold-ms": 30},
+    HOMED: {"x-queue-placement": "single"},
+    LONE: {},
+}
+WORK_QUEUES = (WORK, HELD, HOMED)
 EVERYWHERE = "everywhere"
 SCRATCH_QUEUES = ("s0", "s1", "s2")
 SCRATCH_EXCHANGES = ("x0", "x1")
@@ -39,7 +45,8 @@ class Workload:
     def __init__(self, cluster: Cluster, random: Random) -> None:
         self.cluster = cluster
         self.random = random
-        self.ledger = Ledger()
+        self.ledger = Ledger(list(cluster.members.values()))
+        self.ledger.homed_queues.add(HOMED)
         # Once set, actors start nothing new, keep their consumers, and ack all that they get.
         self.is_winding_down = False
         self.large_messages_left = random.choice((0, 0, 0, 40))
@@ -224,7 +231,7 @@ class Worker(Actor):
 
     def consume_method(self) -> Method:
         arguments = {"x-priority": 1} if self.random.random() < 0.1 else {}
-        return methods.BasicConsume(self.random.choice((WORK, HELD)), arguments=arguments)
+        return methods.BasicConsume(self.random.choice(WORK_QUEUES), arguments=arguments)
 
 
 class LoneConsumer(Worker):
@@ -268,7 +275,7 @@ class Owner(Worker):
 
 class Getter(Actor):
     async def step(self) -> None:
-        queue = self.random.choice((WORK, HELD))
+        queue = self.random.choice(WORK_QUEUES)
         if self.random.random() < 0.8:
             await self.call(methods.BasicGet(queue))
         else:
