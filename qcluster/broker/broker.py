@@ -131,8 +131,6 @@ class Broker:
         lightest = min(peers, key=lambda peer: peer.load, default=None)
         if lightest is None or self.load() - lightest.load < REDIRECT_MARGIN:
             return None
-        # Until its next ping, so that a burst of clients is not all sent to one member.
-        lightest.load += 1
         return lightest.address
 
     def describe_cluster(self) -> dict[str, Any]:
