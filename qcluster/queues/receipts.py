@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import final
 
+from mypy_extensions import mypyc_attr
+
 from qcluster.loop.loop import Batcher, Loop
 from qcluster.storage.receipt import Receipt
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Confirms(Batcher):
     """Numbers a sender's messages from 1 and answers each exactly once."""
 
