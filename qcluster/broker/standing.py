@@ -9,6 +9,7 @@ from qcluster.config import Address
 from qcluster.loop.pending import Pending, after_batches, sleep, spawn
 from qcluster.topology import roster
 from qcluster.topology.entities import RosterEntry
+from qcluster.topology.topology import Update
 from qcluster.wire.cluster_methods import Enrol
 from qcluster.wire.errors import AmqpError, Reply
 
@@ -37,11 +38,11 @@ class Standing:
         self._slow_ticks = 0
         self._is_stopping = False
         self._cluster.on_invitation = self._invited
+        broker.topology.watchers.append(self._follow_topology)
         self._cluster.on_tick.append(self._watch_disk)
 
     def start(self) -> None:
-        entry = self._broker.topology.get(RosterEntry, self._name)
-        if entry and entry.status == roster.LEFT and not (self._config.rejoin_after_leave or self._config.join):
+        if self._status() == roster.LEFT and not (self._config.rejoin_after_leave or self._config.join):
             self._stay_out()
 
     async def stop(self) -> None:
@@ -59,8 +60,6 @@ class Standing:
         self.is_leaving = True
         try:
             await self._enrol(self._name, roster.LEAVING, force)
-            log.info("leaving for good; handing messages over")
-            self._turn_clients_away("is leaving the cluster")
             await self._hand_everything_over()
             await self._enrol(self._name, roster.LEFT, force=True)
         except AmqpError:
@@ -118,6 +117,16 @@ class Standing:
                 for holder in holders:
                     holder.reclaim_all()
             await sleep(self._loop, POLL_S)
+
+    def _follow_topology(self, updates: list[Update]) -> None:
+        # In the turn in which the handover starts, so that what clients give back keeps its place.
+        if self.is_leaving and not self.refusal and self._status() == roster.LEAVING:
+            log.info("leaving for good; handing messages over")
+            self._turn_clients_away("is leaving the cluster")
+
+    def _status(self) -> str:
+        entry = self._broker.topology.get(RosterEntry, self._name)
+        return entry.status if entry else ""
 
     def _stay_out(self) -> None:
         self.has_left = True
