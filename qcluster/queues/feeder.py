@@ -11,7 +11,8 @@ from qcluster.queues.settlement import ACKED, RETURNED
 from qcluster.wire.message import Message
 
 # A message that is in an inbox at two checks in a row is stuck, so it is found within twice this.
-CHECK_INTERVAL_S: Final = 0.005
+# That leaves late timers a margin inside the 10 ms that a message may wait.
+CHECK_INTERVAL_S: Final = 0.004
 
 
 @final
