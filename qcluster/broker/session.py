@@ -201,11 +201,12 @@ class Session:
             return
         if is_chosen:
             # Only a name that a client chose can clash, so only that needs the leader.
-            self._claiming[spec.name] = broker.cluster.requests.submit(self.vhost, method, spec.creations[0])
+            self._claiming[spec.name] = Pending(broker.loop)
             try:
-                await self._claiming[spec.name]
+                await broker.cluster.requests.submit(self.vhost, method, spec.creations[0])
             finally:
-                del self._claiming[spec.name]
+                # In one step, or a waiter could spin on a claim that is answered and still listed.
+                self._claiming.pop(spec.name).resolve(None)
         else:
             check_queue(spec)
         record = broker.private.declare(spec, self.evict)

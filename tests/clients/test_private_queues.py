@@ -1,11 +1,11 @@
 """Exclusive queues, which live on their declarer's member and take messages from all."""
 
 import pytest
-from pika.spec import Basic, Queue
+from pika.spec import Basic, Channel, Queue
 
 from tests.support.clients import Consumer, counts, drain, numbered, publish, queue_exists, receive, refused, routes
 from tests.support.waiting import eventually
-from tests.support.wire import channel_error
+from tests.support.wire import channel_error, method_frame
 
 USES = {
     "declare": lambda queue: Queue.Declare(queue=queue, exclusive=True),
@@ -122,3 +122,14 @@ def test_private_and_shared_queues_on_all_members_each_get_one_copy(cluster, pub
     publish(publisher, "a.b", [b"once", b"marker"], exchange)
     receive(12, *consumers)
     assert [consumer.bodies for consumer in consumers] == [[b"once", b"marker"]] * 6
+
+
+@pytest.mark.qcluster_only
+def test_two_channels_may_declare_one_private_queue_at_any_moment(start_cluster, name):
+    wire = start_cluster(1).wire(0)
+    wire.call(Channel.Open(), channel=2)
+    # The cancel delays the second declare until the leader has just granted the name to the first.
+    declare = Queue.Declare(queue=name, exclusive=True)
+    wire.write(method_frame(declare), method_frame(Basic.Cancel("none"), 2), method_frame(declare, 2))
+    replies = sorted((channel, method.NAME) for channel, method in (wire.next_method() for _ in range(3)))
+    assert replies == [(1, "Queue.DeclareOk"), (2, "Basic.CancelOk"), (2, "Queue.DeclareOk")]
