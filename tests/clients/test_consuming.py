@@ -165,3 +165,12 @@ def test_gets_and_consumers_of_a_channel_share_one_run_of_delivery_tags(publishe
     consumers = Consumer(reader, first), Consumer(reader, second, auto_ack=True)
     receive(3, *consumers)
     assert sorted(consumers[0].tags + consumers[1].tags) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("exclusive", [False, True], ids=["shared", "private"])
+def test_a_channel_that_deletes_its_consumers_queue_gets_delete_ok_before_the_cancel(wire, name, exclusive):
+    wire.call(Queue.Declare(queue=name, durable=True, exclusive=exclusive))
+    wire.call(Basic.Consume(queue=name, consumer_tag="mine"))
+    wire.call(Queue.Delete(queue=name))
+    assert wire.expect(Basic.Cancel).consumer_tag == "mine"
+    wire.round_trip()
