@@ -47,6 +47,7 @@ class Client:
         self._wants_blocked_notice = terms.has_capability("connection.blocked")
         self._is_at_gate = False
         self._was_told_blocked = False
+        self._is_congested = False
 
     def send(self, channel: int, method: Method) -> None:
         if not self.is_muted:
@@ -57,6 +58,15 @@ class Client:
         if not self.is_muted:
             self.send(channel, method)
             write_content(self.socket.out, channel, message.properties, message.body, self.frame_max)
+
+    def is_congested(self) -> bool:
+        """True until `drained`. If acks could top the socket up sooner, idle consumers would never be woken."""
+        if self.socket.is_congested():
+            self._is_congested = True
+        return self._is_congested
+
+    def drained(self) -> None:
+        self._is_congested = False
 
     def hold(self) -> None:
         """Take no more input until `release`."""

@@ -7,6 +7,7 @@ from typing import Final, final
 
 from qcluster.amqp.channel import Channel
 from qcluster.amqp.client import Client
+from qcluster.amqp.deliveries import wake_in_turn
 from qcluster.amqp.terms import Terms
 from qcluster.broker.broker import Broker
 from qcluster.loop.loop import Timer
@@ -51,8 +52,8 @@ class Connection(Handler):
         self._process()
 
     def drained(self) -> None:
-        for channel in self._channels.values():
-            channel.deliveries.wake_all()
+        self._client.drained()
+        wake_in_turn([each for channel in self._channels.values() for each in channel.deliveries.consumers.values()])
 
     def lost(self, reason: str, refused: bool) -> None:
         if not self._is_ending:

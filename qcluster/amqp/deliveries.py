@@ -59,8 +59,7 @@ class Deliveries:
             self.client.send(self.channel, BasicCancel(tag, nowait=True))
 
     def wake_all(self) -> None:
-        for consumer in self.consumers.values():
-            consumer.wake()
+        wake_in_turn(list(self.consumers.values()))
 
     def record(self, inbox: Inbox, message: Message, consumer: ChannelConsumer | None, no_ack: bool) -> int:
         """Returns the delivery tag."""
@@ -103,6 +102,9 @@ class Deliveries:
             self._lowest_tag = min(self._lowest_tag, delivery.tag)
 
     def settle(self, deliveries: list[Delivery], outcome: int) -> None:
+        if self.channel_prefetch:
+            # Before settling, which would schedule the queues that were just served ahead of the others.
+            self.wake_all()
         woken: ChannelConsumer | None = None
         for delivery in deliveries:
             delivery.inbox.settle(delivery.seq, outcome)
@@ -113,8 +115,6 @@ class Deliveries:
                 if consumer is not woken:
                     consumer.wake()
                     woken = consumer
-        if self.channel_prefetch:
-            self.wake_all()
 
     def requeue_all(self) -> None:
         self.settle(self.take(0, True), REQUEUED)
@@ -127,6 +127,7 @@ class ChannelConsumer(Consumer):
         self.tag = tag
         self.prefetch = deliveries.consumer_prefetch
         self.unacked = 0
+        self.served_at = 0.0
         self.subscription: Subscription | None = None
         self._feeder: Feeder | None = None
         self._deliveries = deliveries
@@ -144,7 +145,7 @@ class ChannelConsumer(Consumer):
             self._feeder.wake(self)
 
     def room(self) -> int:
-        if self._client.is_muted or self._client.socket.is_congested():
+        if self._client.is_muted or self._client.is_congested():
             return 0
         room = MAX_GRANT_MESSAGES
         if not self._no_ack:
@@ -160,6 +161,7 @@ class ChannelConsumer(Consumer):
         if not self._no_ack:
             self.unacked += 1
             deliveries.counted += 1
+        self.served_at = self._client.loop.now
         socket = self._client.socket
         write_deliver(socket.out, deliveries.channel, self._encoded_tag, tag, message.redelivered, message.address)
         write_content(socket.out, deliveries.channel, message.properties, message.body, self._client.frame_max)
@@ -168,3 +170,15 @@ class ChannelConsumer(Consumer):
     def cancelled(self) -> None:
         self._deliveries.consumers.pop(self.tag, None)
         self._deliveries.notify_cancelled(self.tag)
+
+
+def wake_in_turn(consumers: list[ChannelConsumer]) -> None:
+    """For room that they share. The first queue to be woken may take all of it, so the longest unserved go first."""
+    if len(consumers) > 1:
+        consumers.sort(key=_served_at)
+    for consumer in consumers:
+        consumer.wake()
+
+
+def _served_at(consumer: ChannelConsumer) -> float:
+    return consumer.served_at
