@@ -220,6 +220,9 @@ class Holder:
     def _recall_stuck(self) -> None:
         for outlet in self.outlets:
             if not outlet.is_stuck:
+                # An inbox that is held for the next consumer must not keep a message past its time.
+                if outlet.consumers == 0 and outlet.may_have_inbox() and self._has_expired(outlet):
+                    self._recall(outlet)
                 continue
             # While its consumers are the only ones with a chance of room, an inbox stays where it is.
             if outlet.consumers == 0 or self.is_homed or self._best_rank() >= 0 or self._has_expired(outlet):
