@@ -68,7 +68,7 @@ class Broker:
         self.census = Census(traffic, self.catalog, dealing)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
-        Restamper(self.cluster, self.catalog)
+        Restamper(self.cluster, self.catalog, self.private)
         self.standing = Standing(self)
         QueueExpiry(self.cluster, self.catalog, self.private)
         for changes in (

@@ -28,6 +28,7 @@ def owned(record: QueueRecord, method: Method) -> Owned:
 
 class PrivateQueues:
     def __init__(self, cluster: Cluster, catalog: Catalog, routes: Routes) -> None:
+        self.on_bind: list[Callable[[QueueRecord, Binding], None]] = []
         self._cluster = cluster
         self._me = cluster.config.name
         self._router = cluster.topology.router
@@ -52,6 +53,8 @@ class PrivateQueues:
             self._router.bind(binding)
             self._routes.invalidate()
             self._cluster.traffic.broadcast(owned(record, _bind_method(binding)))
+            for watcher in self.on_bind:
+                watcher(record, binding)
 
     def unbind(self, record: QueueRecord, binding: Binding) -> list[Pending[None]]:
         """Returns the deletes of auto-delete exchanges that this sets off."""

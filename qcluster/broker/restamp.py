@@ -8,17 +8,19 @@ from __future__ import annotations
 from functools import partial
 
 from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.broker.private import PrivateQueues
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.view import View
 from qcluster.loop.loop import Batcher
+from qcluster.topology.entities import Binding
 from qcluster.wire.cluster_methods import Restamp
 
 QUEUES_PER_REQUEST = 200
 
 
 class Restamper(Batcher):
-    def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
+    def __init__(self, cluster: Cluster, catalog: Catalog, private: PrivateQueues) -> None:
         super().__init__(cluster.loop)
         self._cluster = cluster
         self._catalog = catalog
@@ -27,6 +29,7 @@ class Restamper(Batcher):
         cluster.traffic.on_close.append(self._lane_closed)
         cluster.on_view.append(self._view_changed)
         catalog.on_add.append(self._watch)
+        private.on_bind.append(self._keep_source)
 
     def flush(self) -> None:
         ids = [record.id for record in self._used if not record.is_deleted]
@@ -47,6 +50,15 @@ class Restamper(Batcher):
             engine = record.engine
             if engine.feeder.rotation.size or engine.holder.appended_at > lost_at:
                 engine.holder.note_use()
+            if record.owner == self._cluster.config.name:
+                for binding in self._cluster.topology.router.bindings_to(record.key):
+                    self._keep_source(record, binding)
+
+    def _keep_source(self, private: QueueRecord, binding: Binding) -> None:
+        """The other side cannot see this binding, so it takes an auto-delete exchange for unused."""
+        source = self._cluster.topology.router.exchange(binding.vhost, binding.source)
+        if source is not None and source.auto_delete:
+            self._note(private)
 
     def _watch(self, record: QueueRecord) -> None:
         if not record.owner:

@@ -140,11 +140,12 @@ class Rules:
     def _restamp(self, queue_ids: list[str]) -> Edit:
         entities: dict[Entity, None] = {}
         for record in filter(None, map(self._catalog.with_id, queue_ids)):
-            entities[record.spec] = None
-            for binding in self._router.bindings_to(record.key):
-                entities[binding] = None
+            bindings = self._router.bindings_to(record.key)
+            if not record.owner:
+                entities |= dict.fromkeys([record.spec, *bindings])
+            for binding in bindings:
                 source = self._router.exchange(binding.vhost, binding.source)
-                # Deleting the queue may have taken this with it.
+                # Deleting the queue, or losing its owner, may have taken this with it.
                 if source is not None and source.auto_delete:
                     entities[source] = None
         return Edit(list(entities))
