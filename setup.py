@@ -10,6 +10,7 @@ from pathlib import Path
 
 from setuptools import setup
 
+STORAGE = ["backlog", "blocks", "extent", "journal", "line", "ranges", "receipt", "shelf"]
 HOT_MODULES = [
     "qcluster/amqp/channel.py",
     "qcluster/amqp/client.py",
@@ -23,6 +24,7 @@ HOT_MODULES = [
     "qcluster/cluster/dealing.py",
     "qcluster/cluster/relay.py",
     *sorted(str(path) for path in Path("qcluster/queues").glob("[!_]*.py")),
+    *(f"qcluster/storage/{name}.py" for name in STORAGE),
     "qcluster/wire/message.py",
     "qcluster/wire/text.py",
     "qcluster/loop/loop.py",

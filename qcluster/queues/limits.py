@@ -32,7 +32,7 @@ class Limits:
         # Takes a message, the reason and whether it is in the backlog. It calls `buried` for those that are.
         self.dead_letter: Callable[[Message, str, bool], object] | None = None
         # False only while no message here can have a time to live.
-        self.may_expire = backlog.count > 0
+        self.may_expire = backlog.has_stored_ttl
         self._queue = queue
         self._backlog = backlog
         self.dying = 0

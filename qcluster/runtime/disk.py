@@ -25,6 +25,9 @@ class RealDisk(Disk):
         # Held for good, so that syncing the folder needs no free descriptor.
         self._folder: int | None = os.open(path, os.O_RDONLY)
 
+    def twin(self) -> Disk:
+        return RealDisk(self._path)
+
     def names(self) -> list[str]:
         return sorted(entry.name for entry in self._path.iterdir() if entry.is_file())
 

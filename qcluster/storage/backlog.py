@@ -1,79 +1,96 @@
-"""The messages of one queue that wait on one member, in order."""
+"""The messages of one queue that wait on one member, by priority and then in order."""
 
 from __future__ import annotations
 
-from collections import deque
 from typing import final
 
+from qcluster.loop.loop import Batcher
+from qcluster.storage.line import INDEX_SHIFT, SEQ_MASK, Line, Totals
 from qcluster.storage.receipt import Receipt
+from qcluster.storage.shelf import Shelf
 from qcluster.wire.message import Message
 
 
 @final
 class Backlog:
-    def __init__(self, levels: int) -> None:
-        self.count = 0
-        self.body_bytes = 0
-        self.levels = levels
-        self._waiting: list[deque[Message]] = [deque() for _ in range(levels)]
-        self._next = [level << 48 | 1 for level in range(levels)]
+    """A taken message stays stored until it is settled or restored.
+
+    While the next message is being read, `peek` and `take` give None, and the owner is scheduled once it is there.
+    """
+
+    def __init__(self, shelves: list[Shelf], priorities: int, is_durable: bool, owner: Batcher) -> None:
+        """`shelves` rise in priority. The first of each level takes new messages, and any other only drains."""
+        self.levels = len(shelves)
+        self.has_stored_ttl = any(extent.has_ttl for shelf in shelves for extent in shelf.stored + shelf.fresh)
+        self._totals = Totals()
+        self._lines = [Line(shelf, index, self._totals, owner) for index, shelf in enumerate(shelves)]
+        self._by_priority: list[Line] = []
+        for line in self._lines:
+            if line.shelf.level == len(self._by_priority) < priorities:
+                self._by_priority.append(line)
+        self._journal = shelves[0].journal
+        self._is_durable = is_durable
         self._is_deleted = False
 
+    @property
+    def count(self) -> int:
+        return self._totals.count
+
+    @property
+    def body_bytes(self) -> int:
+        return self._totals.body_bytes
+
     def append(self, message: Message, receipt: Receipt | None) -> None:
-        level = min(message.priority, self.levels - 1)
-        message.seq = self._next[level]
-        self._next[level] += 1
-        self._waiting[level].append(message)
-        self.count += 1
-        self.body_bytes += len(message.body)
+        """A persistent message in a durable queue holds its receipt until it is synced."""
+        is_durable = self._is_durable and message.persistent
+        self._by_priority[min(message.priority, len(self._by_priority) - 1)].append(message, is_durable)
+        if is_durable and receipt is not None:
+            receipt.hold()
+            self._journal.receipts.append(receipt)
 
     def peek(self) -> Message | None:
-        return self.peek_level(self._top())
+        return self._top().peek()
 
     def take(self) -> Message | None:
-        return self.take_level(self._top())
+        return self._top().take()
 
     def peek_level(self, level: int) -> Message | None:
-        return self._waiting[level][0] if self._waiting[level] else None
+        return self._lines[level].peek()
 
     def take_level(self, level: int) -> Message | None:
-        if not self._waiting[level]:
-            return None
-        message = self._waiting[level].popleft()
-        self.count -= 1
-        self.body_bytes -= len(message.body)
-        return message
+        return self._lines[level].take()
 
     def level_count(self, level: int) -> int:
-        return len(self._waiting[level])
+        return self._lines[level].count
 
     def restore(self, messages: list[Message]) -> None:
         if self._is_deleted:
             return
+        by_line: dict[int, list[Message]] = {}
         for message in messages:
-            self._waiting[message.seq >> 48].append(message)
-            self.count += 1
-            self.body_bytes += len(message.body)
-        self._waiting = [deque(sorted(waiting, key=lambda message: message.seq)) for waiting in self._waiting]
+            by_line.setdefault(message.seq >> INDEX_SHIFT, []).append(message)
+        for index, own in by_line.items():
+            self._lines[index].restore(own)
 
     def settle(self, message: Message) -> None:
-        pass
+        self._lines[message.seq >> INDEX_SHIFT].shelf.settle(message.seq & SEQ_MASK)
 
     def purge(self) -> None:
-        self.count = 0
-        self.body_bytes = 0
-        for waiting in self._waiting:
-            waiting.clear()
+        for line in self._lines:
+            line.purge()
 
     def delete(self) -> None:
-        self.purge()
         self._is_deleted = True
+        for line in self._lines:
+            line.purge()
+            line.shelf.delete()
 
-    def set_durable(self, durable: bool) -> None:
-        pass
+    def set_durable(self, is_durable: bool) -> None:
+        """For messages from now on."""
+        self._is_durable = is_durable
 
-    def _top(self) -> int:
+    def _top(self) -> Line:
         level = self.levels - 1
-        while level and not self._waiting[level]:
+        while level and not self._lines[level].count:
             level -= 1
-        return level
+        return self._lines[level]

@@ -21,6 +21,10 @@ class Disk(ABC):
     """
 
     @abstractmethod
+    def twin(self) -> Disk:
+        """The same folder, for another thread that works on other files."""
+
+    @abstractmethod
     def names(self) -> list[str]:
         """The files that are directly in the folder, sorted."""
 

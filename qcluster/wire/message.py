@@ -19,7 +19,7 @@ from qcluster.wire.errors import AmqpError, Reply
 NO_TTL: Final = -1
 RECORD_HEAD_BYTES: Final = 36
 
-_PERSISTENT: Final = 1
+PERSISTENT_FLAG: Final = 1
 _REDELIVERED: Final = 2
 # The properties are preceded by a table of notes, which counts in their length.
 _HAS_NOTES: Final = 4
@@ -62,7 +62,7 @@ def write_record(out: BytesWriter, message: Message) -> None:
     write_i64_be(out, message.seq)
     write_i64_be(out, message.arrived_ms)
     write_i64_be(out, message.ttl_ms)
-    flags = (_PERSISTENT if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0)
+    flags = (PERSISTENT_FLAG if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0)
     out.append(flags | (_HAS_NOTES if message.notes else 0))
     out.append(message.priority)
     write_u16_be(out, len(message.address))
@@ -98,7 +98,7 @@ def unpack_messages(data: bytes) -> list[Message]:
             data[address_at:properties_at],
             data[properties_at:body_at],
             data[body_at:end],
-            flags & _PERSISTENT != 0,
+            flags & PERSISTENT_FLAG != 0,
             data[at + 25],
             int(read_i64_be(data, at + 16)),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 from random import Random
 
@@ -77,6 +78,9 @@ class FakeDisk(Disk):
         self._folder_changes.clear()
         self.operations_left = None
 
+    def copy(self) -> FakeDisk:
+        return copy.deepcopy(self)
+
     def flip_bit(self, name: str, offset: int, bit: int = 0) -> None:
         self._file(name).data[offset] ^= 1 << bit
 
@@ -86,6 +90,9 @@ class FakeDisk(Disk):
     def contents(self) -> dict[str, bytes]:
         """Every file, those in subfolders too."""
         return {name: bytes(file.data) for name, file in self._files.items()}
+
+    def twin(self) -> Disk:
+        return self
 
     def names(self) -> list[str]:
         return sorted(name for name in self._files if "/" not in name)
