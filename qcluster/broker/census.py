@@ -80,6 +80,9 @@ def _tally(record: QueueRecord, purge: bool, respond: Respond) -> None:
     queue = record.engine
     if not purge:
         record.used_at = queue.loop.now
+        if "x-expires" in record.arguments:
+            # The other side of a partition cannot see this use, and will delete the queue.
+            queue.holder.note_use()
 
     def with_every_message() -> None:
         backlog = queue.holder.backlog

@@ -8,7 +8,9 @@ from __future__ import annotations
 from qcluster.broker.catalog import Catalog, QueueRecord
 from qcluster.broker.private import PrivateQueues
 from qcluster.cluster.cluster import Cluster
+from qcluster.cluster.lane import Lane
 from qcluster.loop.loop import Timer
+from qcluster.loop.pending import spawn
 from qcluster.wire.methods import QueueDelete
 
 # How often a member looks again at a queue that is overdue but not its to delete.
@@ -23,6 +25,7 @@ class QueueExpiry:
         self._timers: dict[QueueRecord, Timer] = {}
         catalog.on_configure.append(self._check)
         catalog.on_remove.append(self._stop)
+        cluster.traffic.on_close.append(self._lane_closed)
 
     def _check(self, record: QueueRecord) -> None:
         self._stop(record)
@@ -36,9 +39,21 @@ class QueueExpiry:
             self._private.delete(record)
             return
         if left_s <= 0 and self._cluster.membership.is_leader:
-            self._cluster.requests.submit(record.spec.vhost, QueueDelete(record.spec.name, if_unused=True), record.id)
+            spawn(self._delete_if_still_unused(record))
         delay_s = max(left_s, 0.001) if left_s > 0 else RECHECK_S
         self._timers[record] = self._loop.call_later(delay_s, lambda: self._check(record))
+
+    async def _delete_if_still_unused(self, record: QueueRecord) -> None:
+        """A get waits for a silent member, and its client cannot use the queue meanwhile. So this waits too."""
+        used_at = record.used_at
+        await self._cluster.traffic.propagate("all")
+        if record.used_at == used_at and not record.is_deleted:
+            self._cluster.requests.submit(record.spec.vhost, QueueDelete(record.spec.name, if_unused=True), record.id)
+
+    def _lane_closed(self, lane: Lane) -> None:
+        for record in self._timers:
+            if not record.owner:
+                record.used_at = self._loop.now
 
     def _stop(self, record: QueueRecord) -> None:
         if timer := self._timers.pop(record, None):
