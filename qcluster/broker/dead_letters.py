@@ -57,7 +57,7 @@ class _Burial(Receipt):
     def finished(self) -> None:
         # A full queue may refuse a dead letter, but a member that went away has not answered at all.
         if not self.accepted and self.route is not None and self.route.has_lost_member():
-            self.letter.message.redelivered = True
+            self.letter.message.flag_as_copy()
             self._sender.send(self.record, self.letter, self._original)
         elif self._original is not None:
             self.record.engine.holder.limits.buried(self._original)

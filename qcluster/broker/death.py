@@ -49,6 +49,8 @@ def dead_letter(message: Message, queue: str, arguments: Table, reason: str, now
     address_bytes = encode_shortstr(target) + encode_shortstr(routing_key)
     letter = Message(address_bytes, properties, message.body, message.persistent, message.priority, NO_TTL)
     letter.notes = attrs.evolve(notes, has_died=True).encode()
+    if message.may_be_copy:
+        letter.flag_as_copy()
     return DeadLetter(letter, target, [routing_key, *notes.cc, *notes.bcc], _cycle(history))
 
 

@@ -42,7 +42,7 @@ class Handover:
             backlog.settle(message)
         else:
             # It may have arrived all the same.
-            message.redelivered = True
+            message.flag_as_copy()
             backlog.restore([message])
         self._queue.schedule()
 

@@ -163,7 +163,8 @@ class Line:
                 self._skip_to(seq)
             self._loaded_end = seq + 1
             message.seq = seq | self._tag
-            message.redelivered = message.redelivered or seq < shelf.seen_end
+            if seq < shelf.seen_end:
+                message.flag_as_copy()
             self._ready.append(message)
             self._charge(_cost(message))
         self._skip_to(extent.end)

@@ -23,6 +23,7 @@ PERSISTENT_FLAG: Final = 1
 _REDELIVERED: Final = 2
 # The properties are preceded by a table of notes, which counts in their length.
 _HAS_NOTES: Final = 4
+_MAY_BE_COPY: Final = 8
 
 
 @final
@@ -45,12 +46,19 @@ class Message:
         self.seq = 0
         self.arrived_ms = 0
         self.redelivered = False
+        # It may have been dead-lettered before, or be waiting elsewhere too, so its dead letter may be a repeat.
+        self.may_be_copy = False
+
+    def flag_as_copy(self) -> None:
+        self.redelivered = True
+        self.may_be_copy = True
 
     def copy(self) -> Message:
         twin = Message(self.address, self.properties, self.body, self.persistent, self.priority, self.ttl_ms)
         twin.notes = self.notes
         twin.arrived_ms = self.arrived_ms
         twin.redelivered = self.redelivered
+        twin.may_be_copy = self.may_be_copy
         return twin
 
     def size(self) -> int:
@@ -63,7 +71,7 @@ def write_record(out: BytesWriter, message: Message) -> None:
     write_i64_be(out, message.arrived_ms)
     write_i64_be(out, message.ttl_ms)
     flags = (PERSISTENT_FLAG if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0)
-    out.append(flags | (_HAS_NOTES if message.notes else 0))
+    out.append(flags | (_HAS_NOTES if message.notes else 0) | (_MAY_BE_COPY if message.may_be_copy else 0))
     out.append(message.priority)
     write_u16_be(out, len(message.address))
     write_u32_be(out, len(message.notes) + len(message.properties))
@@ -105,6 +113,7 @@ def unpack_messages(data: bytes) -> list[Message]:
         message.seq = int(read_i64_be(data, at))
         message.arrived_ms = int(read_i64_be(data, at + 8))
         message.redelivered = flags & _REDELIVERED != 0
+        message.may_be_copy = flags & _MAY_BE_COPY != 0
         if flags & _HAS_NOTES:
             _split_notes(message)
         messages.append(message)
