@@ -73,6 +73,8 @@ class MemberConfig:
     max_message_bytes: int = 16 << 20
     # Waiting messages beyond this are only on disk.
     message_memory_bytes: int = 64 << 20
+    # Not a setting. The simulator makes it small, so that a short run has checkpoints and compaction.
+    segment_bytes: int = 16 << 20
 
     @property
     def tick_s(self) -> float:

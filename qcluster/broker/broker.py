@@ -53,7 +53,7 @@ class Broker:
         self.config = config
         self.sessions: dict[Session, None] = {}
         self.topology = Topology()
-        self.store = MessageStore(loop, disk, config.message_memory_bytes)
+        self.store = MessageStore(loop, disk, config.message_memory_bytes, config.segment_bytes)
         self.gate = Gate(self.store)
         self.catalog = Catalog(loop, self.topology, self.store)
         self.rules = Rules(loop, self.topology, self.catalog)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -20,7 +21,7 @@ CLIENT_HOST = "127.0.0.1"
 AMQP_PORT = 5672
 CHANNEL = 1
 FRAME_MAX = 131072
-CAPABILITIES = {"consumer_cancel_notify": True, "authentication_failure_close": True}
+CAPABILITIES = {"consumer_cancel_notify": True, "authentication_failure_close": True, "connection.blocked": True}
 TRANSIENT, PERSISTENT = b"\x00\x00", b"\x10\x00\x02"
 
 
@@ -38,6 +39,9 @@ class Publish:
     # None until the broker answers.
     is_confirmed: bool | None = None
     is_returned: bool = False
+    # It is in a transaction that the client has not asked to commit.
+    is_withheld: bool = False
+    answered_at: float = math.inf
 
 
 @attrs.frozen(eq=False)
@@ -61,8 +65,10 @@ class _Consumer:
 class Client(Handler):
     """Its methods only write. A channel error ends the connection too."""
 
-    def __init__(self, loop: Loop, member: str) -> None:
+    def __init__(self, loop: Loop, member: str, is_transactional: bool = False) -> None:
         self.member = member
+        self.is_blocked = False
+        self._is_transactional = is_transactional
         self.opened: Pending[None] = Pending(loop)
         self.closed: Closed | None = None
         self.deliveries: list[Delivery] = []
@@ -87,13 +93,16 @@ class Client(Handler):
             reply.fail(self.closed)
         else:
             self.requests.append((method, reply))
+            if isinstance(method, methods.TxCommit):
+                for publish in self.unconfirmed.values():
+                    publish.is_withheld = False
             self._send(method, 0 if isinstance(method, methods.ConnectionClose) else CHANNEL)
         return reply
 
     def publish(self, exchange: str, key: str, body: bytes, properties: bytes = PERSISTENT) -> Publish:
-        """Mandatory, and to be confirmed."""
+        """Mandatory, and to be confirmed or committed."""
         self._published += 1
-        publish = self.unconfirmed[self._published] = Publish(body)
+        publish = self.unconfirmed[self._published] = Publish(body, is_withheld=self._is_transactional)
         if not self.closed:
             self._send(methods.BasicPublish(exchange, key, mandatory=True))
             write_content(self._socket.out, CHANNEL, properties, body, FRAME_MAX)
@@ -163,7 +172,9 @@ class Client(Handler):
                 self._send(methods.ConnectionOpen("/"), 0)
             case methods.ConnectionOpenOk():
                 self.request(methods.ChannelOpen())
-                self.request(methods.ConfirmSelect())
+                self.request(methods.TxSelect() if self._is_transactional else methods.ConfirmSelect())
+            case methods.ConnectionBlocked() | methods.ConnectionUnblocked():
+                self.is_blocked = isinstance(method, methods.ConnectionBlocked)
             case methods.ConnectionClose():
                 self._send(methods.ConnectionCloseOk(), 0)
                 self._end(method.reply_code, method.reply_text)
@@ -178,15 +189,23 @@ class Client(Handler):
     def _on_confirm(self, method: methods.BasicAck | methods.BasicNack) -> None:
         if method.delivery_tag not in self.unconfirmed:
             raise Violation(f"{self.member} sent {method}, for a publish that is not open")
-        for number in _covered(self.unconfirmed, method.delivery_tag, method.multiple):
-            self.unconfirmed.pop(number).is_confirmed = isinstance(method, methods.BasicAck)
+        self._answer(
+            _covered(self.unconfirmed, method.delivery_tag, method.multiple), isinstance(method, methods.BasicAck)
+        )
+
+    def _answer(self, numbers: list[int], is_confirmed: bool) -> None:
+        for number in numbers:
+            publish = self.unconfirmed.pop(number)
+            publish.is_confirmed, publish.answered_at = is_confirmed, self._loop.now
 
     def _on_reply(self, method: Method) -> None:
         request, reply = self._answered_by(method)
         reply.resolve(None if isinstance(method, methods.BasicGetEmpty) else method)
         match request:
-            case methods.ConfirmSelect():
+            case methods.ConfirmSelect() | methods.TxSelect():
                 self.opened.resolve(None)
+            case methods.TxCommit() | methods.TxRollback():
+                self._answer(list(self.unconfirmed), isinstance(request, methods.TxCommit))
             case methods.BasicQos(global_=True):
                 self._channel_prefetch = request.prefetch_count
             case methods.BasicQos():

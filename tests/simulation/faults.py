@@ -9,6 +9,9 @@ from tests.simulation.clock import Violation
 from tests.simulation.cluster import Cluster
 from tests.simulation.member import Member
 
+# What a member is right to log as an error once its disk has hung.
+HUNG_DISK_ERROR = "the disk has not answered"
+
 
 class Faults:
     def __init__(self, cluster: Cluster, random: Random) -> None:
@@ -16,11 +19,19 @@ class Faults:
         self._network = cluster.network
         self._random = random
         self._names = list(cluster.members)
+        self._has_hung_a_disk = False
+        # No one may be dialling these.
+        self._off_roster: set[Member] = set()
         kinds: list[Callable[[], None]] = [
             self._kill,
             self._bounce,
             self._power_off,
+            self._kill_all,
             self._stop,
+            self._leave,
+            self._forget,
+            self._hang_disk,
+            self._fill_disk,
             self._pause,
             self._reset_links,
             self._reset_clients,
@@ -36,6 +47,9 @@ class Faults:
         """Break something, or mend something."""
         mends = [self._heal, self._heal_some] if self._network.cuts else []
         mends += [member.resume for member in self._members() if member.process.is_paused]
+        mends += [member.release_disk for member in self._members() if member.process.is_disk_hung]
+        mends += [member.make_room for member in self._members() if member.is_disk_full]
+        mends += [partial(self._bring_back, member) for member in self._members() if self._is_out(member)]
         mends += [partial(self._start, member) for member in self._members() if not member.is_running]
         self._random.choice(mends if mends and self._random.random() < 0.5 else self._kinds)()
 
@@ -44,12 +58,31 @@ class Faults:
         self._heal()
         for member in self._members():
             member.resume()
+            member.release_disk()
+            member.make_room()
 
     def start_all(self) -> None:
         for member in self._random.sample(self._members(), len(self._names)):
             if not member.is_running:
                 self._start(member)
                 self._cluster.run(self._random.choice((0, 0, 0.1)))
+            if self._is_out(member):
+                self._bring_back(member)
+
+    def unexplained_errors(self) -> list[str]:
+        return [
+            line for line in self._cluster.journal.errors if not (self._has_hung_a_disk and HUNG_DISK_ERROR in line)
+        ]
+
+    def _is_out(self, member: Member) -> bool:
+        return member.is_running and member.has_left and not member.process.is_paused
+
+    def _bring_back(self, member: Member) -> None:
+        if self._random.random() < 0.5:
+            member.join(name for name in self._names if name != member.name)
+        else:
+            member.kill()
+            self._start(member)
 
     def _start(self, member: Member) -> None:
         # Only a new member may give up, and only because it could reach no list in time.
@@ -59,7 +92,8 @@ class Faults:
         # Two wiped members could found a new cluster, which the old one would rightly refuse.
         if self._random.random() < 0.25 and all(other.knows_cluster for other in others):
             member.wipe()
-        member.start([other.name for other in others] if self._random.random() < 0.5 else ())
+        needs_join = member in self._off_roster and not member.knows_cluster
+        member.start([other.name for other in others] if needs_join or self._random.random() < 0.5 else ())
 
     def _members(self) -> list[Member]:
         return list(self._cluster.members.values())
@@ -73,6 +107,41 @@ class Faults:
     def _kill(self) -> None:
         if victim := self._victim():
             victim.kill()
+
+    def _kill_all(self) -> None:
+        for member in self._members():
+            if member.is_running:
+                member.kill()
+        for member in self._random.sample(self._members(), self._random.randint(1, len(self._names))):
+            self._start(member)
+            self._cluster.run(self._random.choice((0, 0.01, 0.3)))
+
+    def _leave(self) -> None:
+        if victim := self._victim():
+            victim.resume()
+            self._off_roster.add(victim)
+            victim.leave()
+            self._cluster.run(self._random.choice((0, 0.2)))
+
+    def _forget(self) -> None:
+        """It returns later all the same, wiped or with its data."""
+        if all(member.is_running for member in self._members()):
+            self._kill()
+            self._cluster.run(0.05)
+        dead = [member for member in self._members() if not member.is_running]
+        if dead and (survivor := self._victim()):
+            forgotten = self._random.choice(dead)
+            self._off_roster.add(forgotten)
+            survivor.resume()
+            survivor.forget(forgotten.name)
+
+    def _hang_disk(self) -> None:
+        if victim := self._victim():
+            self._has_hung_a_disk = True
+            victim.hang_disk()
+
+    def _fill_disk(self) -> None:
+        self._random.choice(self._members()).fill_disk(self._random.choice((0, 300, 10_000)))
 
     def _power_off(self) -> None:
         if victim := self._victim():

@@ -1,22 +1,26 @@
 """One machine: a name, a data directory, and the broker process that may be running on it."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
 from functools import partial
 
 from qcluster.amqp.handshake import accept
 from qcluster.broker.broker import Broker
 from qcluster.config import Address, MemberConfig
-from qcluster.loop.pending import Pending
+from qcluster.loop.pending import Pending, spawn
+from qcluster.wire.errors import AmqpError
 from qcluster.wire.tables import decode_table
 from tests.simulation.client import AMQP_PORT
 from tests.simulation.journal import Journal
 from tests.simulation.network import Network
 from tests.simulation.process import Process
-from tests.support.fake_disk import FakeDisk
+from tests.support.fake_disk import FakeDisk, PowerCut
 from tests.support.fake_topology_file import FakeTopologyFile
 
 SECRET = b"simulated"
 STOP_TIMEOUT_S = 3.0
+ROOMY_BYTES = 1 << 40
 
 
 class Member:
@@ -29,7 +33,9 @@ class Member:
         self.is_running = False
         # Why the latest process gave up, if it did.
         self.failure = ""
-        self.processes: list[Process] = []
+        # When it last lost the messages in its memory, and those on its disk. One that has left has none to lose.
+        self.lost_memory_at = self.lost_disk_at = -math.inf
+        self.has_tried_to_leave = self.was_wiped = False
         self._network = network
         self._journal = journal
         self._settings = settings
@@ -38,6 +44,14 @@ class Member:
     @property
     def is_ready(self) -> bool:
         return self.is_running and self.broker.is_ready
+
+    @property
+    def has_left(self) -> bool:
+        return self.broker.standing.has_left
+
+    @property
+    def is_disk_full(self) -> bool:
+        return self.disk.capacity < ROOMY_BYTES
 
     @property
     def names(self) -> str:
@@ -60,13 +74,18 @@ class Member:
         )
         self.is_running, self.failure = True, ""
         self.process = Process(self.name, self._network, self._journal)
-        self.processes.append(self.process)
         self.process.turn(self._boot, config)
 
     def kill(self) -> None:
         self._note("is killed")
-        self.is_running = False
+        self._note_end()
         self.process.kill()
+        for job in self.process.running_jobs():
+            # Part of the way, such as a write without its sync.
+            self.disk.operations_left = self._network.random.randint(0, 4)
+            if self.disk.operations_left:
+                with suppress(PowerCut):
+                    job.work()
         self.disk.crash(self._network.random)
 
     def stop(self) -> None:
@@ -77,7 +96,38 @@ class Member:
     def wipe(self) -> None:
         assert not self.is_running
         self._note("is wiped")
+        self.was_wiped = True
+        if not self.has_left:
+            self.lost_disk_at = self._network.clock.now
         self._new_data_directory()
+
+    def leave(self) -> None:
+        self.has_tried_to_leave = True
+        self._command("leave for good", self.broker.standing.leave(force=False))
+
+    def join(self, names: Iterable[str]) -> None:
+        self._command("join", self.broker.standing.join([Address(name, AMQP_PORT) for name in names]))
+
+    def forget(self, name: str) -> None:
+        self._command(f"forget {name}", self.broker.standing.forget(name, force=False))
+
+    def hang_disk(self) -> None:
+        self._note("has a hung disk")
+        self.process.is_disk_hung = True
+
+    def release_disk(self) -> None:
+        if self.process.is_disk_hung:
+            self._note("has a disk that answers")
+            self.process.release_disk()
+
+    def fill_disk(self, room_bytes: int = 0) -> None:
+        self._note(f"has {room_bytes} bytes left on its disk")
+        self.disk.capacity = self.disk.used_bytes() + room_bytes
+
+    def make_room(self) -> None:
+        if self.is_disk_full:
+            self._note("has room on its disk")
+            self.disk.capacity = ROOMY_BYTES
 
     def pause(self) -> None:
         self._note("is paused")
@@ -90,7 +140,25 @@ class Member:
 
     def _new_data_directory(self) -> None:
         self._identity = f"{self._network.random.getrandbits(64):016x}"
-        self.disk, self.topology_file = FakeDisk(), FakeTopologyFile()
+        self.disk, self.topology_file = FakeDisk(ROOMY_BYTES), FakeTopologyFile()
+
+    def _command(self, what: str, command: Coroutine) -> None:
+        """An operator's command, which the member may refuse."""
+
+        async def run() -> None:
+            try:
+                await command
+            except AmqpError as error:
+                self._note(f"cannot {what}: {error}")
+
+        assert self.is_running and not self.process.is_paused
+        self._note(f"is told to {what}")
+        self.process.turn(spawn, run())
+
+    def _note_end(self) -> None:
+        self.is_running = False
+        if not self.has_left:
+            self.lost_memory_at = self._network.clock.now
 
     def _boot(self, config: MemberConfig) -> None:
         broker = self.broker = Broker(self.process.loop, config, self.disk, self.topology_file)
@@ -113,7 +181,7 @@ class Member:
     def _exit(self, process: Process) -> None:
         if process.is_alive:
             self._note("exits")
-            self.is_running = False
+            self._note_end()
             process.exit()
 
     def _note(self, text: str) -> None:

@@ -27,14 +27,17 @@ class Process:
         self.clock = network.clock
         self.is_alive = True
         self.is_paused = False
-        self.ended_at = math.inf
+        self.is_disk_hung = False
+        # Those that have not done their work yet, oldest first.
+        self.jobs: list[Job] = []
         self.transports: dict[Socket, Transport] = {}
         self._journal = journal
         self._random = network.random
         self._wall_ms = START_WALL_MS + self._random.randint(0, MAX_WALL_SKEW_MS)
         self.loop = Loop(Random(self._random.getrandbits(64)), self.clock.now, self._wall_now_ms())
         self._alarm_at = math.inf
-        self._busy_until: dict[str, float] = {}
+        self._busy_workers: set[str] = set()
+        self._hung_jobs: list[Job] = []
         self._postponed: list[tuple[Callable, tuple]] = []
 
     def turn(self, function: Callable, *args: object) -> None:
@@ -56,7 +59,8 @@ class Process:
             else:
                 socket.take_output()
         for job in loop.take_jobs():
-            self._start_job(job)
+            self.jobs.append(job)
+            self._start_job(job.worker)
         deadline = loop.next_deadline()
         if deadline < self._alarm_at:
             self._alarm_at = deadline
@@ -86,6 +90,15 @@ class Process:
         for waker in (*wakers, lambda: self._ring(self._alarm_at)):
             self.clock.after(self._random.random() * TIMER_LATENESS_S, waker)
 
+    def release_disk(self) -> None:
+        self.is_disk_hung = False
+        hung, self._hung_jobs = self._hung_jobs, []
+        for job in hung:
+            self.turn(self._work, job)
+
+    def running_jobs(self) -> list[Job]:
+        return list({job.worker: job for job in reversed(self.jobs)}.values())
+
     def exit(self) -> None:
         """End once what was written has left."""
         for transport in self._end():
@@ -96,8 +109,7 @@ class Process:
             transport.abort()
 
     def _end(self) -> list[Transport]:
-        self.is_alive = self.is_paused = False
-        self.ended_at = self.clock.now
+        self.is_alive = self.is_paused = self.is_disk_hung = False
         self.network.listeners.pop(self.host, None)
         return list(self.transports.values())
 
@@ -109,13 +121,23 @@ class Process:
             self._alarm_at = math.inf
             self.turn(self.loop.run_timers)
 
-    def _start_job(self, job: Job) -> None:
-        # Two moments, so that a kill can fall between the work and the news of it.
-        worked_at = max(self.clock.now, self._busy_until.get(job.worker, 0.0)) + self._random.uniform(*JOB_S)
-        finished_at = self._busy_until[job.worker] = worked_at + self._random.uniform(0, JOB_S[0])
-        results = []
-        self.clock.at(worked_at, self.turn, lambda: results.append(job.work()))
-        self.clock.at(finished_at, self.turn, lambda: job.finish(results[0]))
+    def _start_job(self, worker: str) -> None:
+        if worker not in self._busy_workers and (job := next((j for j in self.jobs if j.worker == worker), None)):
+            self._busy_workers.add(worker)
+            self.clock.after(self._random.uniform(*JOB_S), self.turn, self._work, job)
+
+    def _work(self, job: Job) -> None:
+        if self.is_disk_hung:
+            self._hung_jobs.append(job)
+            return
+        self.jobs.remove(job)
+        # A moment later, so that a kill can fall between the work and the news of it.
+        self.clock.after(self._random.uniform(0, JOB_S[0]), self.turn, self._finish, job, job.work())
+
+    def _finish(self, job: Job, result: object) -> None:
+        self._busy_workers.remove(job.worker)
+        self._start_job(job.worker)
+        job.finish(result)
 
 
 class Transport:

@@ -12,14 +12,18 @@ from tests.simulation import convergence
 from tests.simulation.client import Client
 from tests.simulation.clock import Violation
 from tests.simulation.cluster import Cluster
+from tests.simulation.contest import USED, contest_problems, stage_contest
 from tests.simulation.faults import Faults
 from tests.simulation.network import Conditions
+from tests.simulation.steps import has_queue
 from tests.simulation.workload import LASTING_QUEUES, Workload, lasting_topology
 
 SIZES = (2, 2, 3, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7)
 DETECTION_S = 2.0
 MERGE_DEADLINE_S = 5.0
 SETTLE_DEADLINE_S = 5.0
+LEAVE_DEADLINE_S = 15.0
+CONTEST_CHANCE = 0.12
 POLL_S = 0.1
 # Clients are busy for this long on either side of a fault.
 RUSH_S = 0.015
@@ -57,9 +61,15 @@ class Run:
             split_chance=random.choice((0, 0.05, 0.3)),
             window_bytes=random.choice((128 << 10, 1 << 20)),
         )
-        propagation = random.choice(("all", "all", "all", "majority", 2, "none"))
-        self.cluster = Cluster(seed, conditions, is_tapped, propagation=propagation, detection_s=DETECTION_S)
-        self.cluster.journal.note("*", f"seed {seed}, propagation {propagation}, {conditions}")
+        settings = {
+            "propagation": random.choice(("all", "all", "all", "majority", 2, "none")),
+            "disk_timeout_s": random.choice((0.5, 0.5, 10.0)),
+            "message_memory_bytes": random.choice((8 << 10, 64 << 10, 64 << 20)),
+            "segment_bytes": random.choice((2 << 10, 32 << 10, 16 << 20)),
+        }
+        self.cluster = Cluster(seed, conditions, is_tapped, detection_s=DETECTION_S, **settings)
+        self.cluster.journal.note("*", f"seed {seed}, {settings}, {conditions}")
+        self._has_contest = random.random() < CONTEST_CHANCE
 
     def play(self) -> None:
         self._form()
@@ -67,12 +77,16 @@ class Run:
         faults = Faults(self.cluster, self._random)
         self.workload.start()
         self.cluster.run(0.2)
+        if self._has_contest:
+            stage_contest(self.cluster, self.workload.ledger, self._random)
         for _ in range(self._random.randint(2, 10)):
             self._rush(faults.inject)
             self.cluster.run(self._random.uniform(0, self._random.choice((0, 0.05, 0.5, 1.5 * DETECTION_S, 5.0))))
         self._rush(faults.end)
         self._reunite(faults)
         self._check()
+        if errors := faults.unexplained_errors():
+            raise Violation(f"a member logged an error: {errors[0]}")
 
     def _form(self) -> None:
         self.cluster.grow(1)
@@ -92,6 +106,12 @@ class Run:
             faults.start_all()
             return self._apart()
 
+        def leaving() -> list[str]:
+            faults.start_all()
+            members = self.cluster.members.values()
+            return [f"{each.name} is still leaving" for each in members if each.broker.standing.is_leaving]
+
+        self._demand(leaving, LEAVE_DEADLINE_S)
         self._demand(apart, MERGE_DEADLINE_S)
         # A suspicion from before the healing may still put a member out.
         self.cluster.run(DETECTION_S / 2)
@@ -106,6 +126,8 @@ class Run:
         workload.wind_down()
         self._demand(workload.unanswered)
         self._demand(lambda: convergence.disagreements(cluster))
+        if self._has_contest:
+            self._demand(lambda: contest_problems(cluster), 0)
         # Before any count or new consumer, which could shake a stuck message loose.
         self._demand(lambda: self._owed(only_consumed=True))
         self._check_consumer_counts()
@@ -115,8 +137,6 @@ class Run:
             actor.check_connection()
         if cluster["a"].broker.cluster.view != view:
             raise Violation("the list changed with nothing wrong")
-        if cluster.journal.errors:
-            raise Violation(f"a member logged an error: {cluster.journal.errors[0]}")
 
     def _consumer_counts(self) -> Counter[str]:
         return Counter(each.queue for client in self.workload.open_clients() for each in client.consumers.values())
@@ -151,6 +171,8 @@ class Run:
 
         drainer.on_delivery = finish
         readers: dict[str, Client] = dict.fromkeys(LASTING_QUEUES, drainer) | ledger.owners
+        if has_queue(self.cluster, drainer.member, USED):
+            readers[USED] = drainer
         for queue, client in readers.items():
             if not consumed[queue] and not client.closed:
                 self.cluster.call(client, BasicConsume(queue))

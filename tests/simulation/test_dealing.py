@@ -1,7 +1,7 @@
 import pytest
 
-from qcluster.wire.cluster_methods import Deal, Recall
-from qcluster.wire.methods import BasicCancel, BasicConsume, BasicGet
+from qcluster.wire.cluster_methods import Deal, Grant, Recall, Recalled
+from qcluster.wire.methods import BasicCancel, BasicConsume, BasicGet, QueueDeclare
 from tests.simulation.network import Conditions
 from tests.simulation.process import TIMER_LATENESS_S
 from tests.simulation.steps import consume, count, declare, is_any_flagged, publish, received
@@ -69,6 +69,28 @@ def test_a_stuck_inbox_goes_back_as_soon_as_another_member_has_room(simulate):
     free = consume(cluster, "d", "q")
     cluster.run(4 * LATENCY_S)
     assert received(free) == [waiting] and not is_any_flagged(free)
+
+
+def test_nothing_is_dealt_to_a_member_during_its_recall_even_under_a_grant_that_crossed_it(simulate):
+    cluster, full, waiting = stuck_inbox(simulate)
+    holder = "ab"[waiting]
+    publisher, counter = cluster.connect(holder), cluster.connect(holder)
+    cluster.tap.clear()
+    cluster.network.cut_one_way(holder, "c")
+    counted = counter.request(QueueDeclare("q", passive=True))
+    cluster.run(0.01)
+    for tag in (1, 2):
+        full.ack(tag)
+        cluster.run(0.01)
+    publish(cluster, publisher, "q", range(2, 4))
+    assert cluster.tap.seen(Grant, "c", holder)[-1].method.count_limit > 1
+    cluster.network.heal()
+    cluster.wait(counted)
+    cluster.run(0.1)
+
+    (recalled,) = cluster.tap.seen(Recalled, "c", holder)
+    assert min(deal.at for deal in cluster.tap.seen(Deal, holder)) > recalled.at
+    assert received(full)[1:] == [waiting, 2] and not is_any_flagged(full)
 
 
 def test_a_lone_consumer_never_bounces(simulate):

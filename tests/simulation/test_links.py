@@ -85,3 +85,44 @@ def test_deliveries_wait_for_a_consumer_that_does_not_read_and_go_on_when_it_doe
     slow.set_reading(True)
     cluster.run(0.5)
     assert len(slow.deliveries) == 41
+
+
+def test_a_link_resumes_in_the_middle_of_what_one_turn_wrote(simulate):
+    window_bytes = 25_000
+    cluster = simulate(2, Conditions(min_latency_s=0.001, split_chance=0))
+    publisher = cluster.connect("a")
+    owner = cluster.connect("b")
+    for queue in "xy":
+        cluster.call(owner, QueueDeclare(queue, exclusive=True), BasicConsume(queue))
+    # Changing queues makes a frame of each message, and one read makes one chunk of them all.
+    for number in range(20):
+        publisher.publish("", "xy"[number % 2], (b"%d" % number).ljust(10_000))
+    cluster.run(0)
+    cluster.network.conditions.window_bytes = window_bytes
+    cluster.run_until(lambda: cluster.tap.seen(Relay))
+    assert len(cluster.tap.seen(Relay)) == 2
+    cluster.network.reset("a", "b")
+    cluster.run(0.5)
+
+    assert [hello.method.received > window_bytes / 2 for hello in cluster.tap.seen(Hello, source="b")] == [True]
+    assert sorted(received(owner)) == list(range(20)) and len(cluster.tap.seen(Relay)) == 20
+    assert not publisher.unconfirmed
+
+
+def test_a_consumer_is_woken_when_its_socket_drains_though_it_acks_nothing(simulate):
+    cluster = simulate(2)
+    publisher = declare(cluster, "a", "busy")
+    cluster.call(publisher, QueueDeclare("quiet"))
+    slow = consume(cluster, "b", "busy")
+    cluster.call(slow, BasicConsume("quiet"))
+    slow.set_reading(False)
+    publisher.publish("", "busy", LARGE * 20)
+    cluster.run(0.5)
+    assert any(socket.is_congested() for socket in cluster["b"].process.transports)
+    publish(cluster, publisher, "quiet", range(3))
+    cluster.run(0.5)
+    assert count(cluster, "a", "quiet") == 3
+
+    slow.set_reading(True)
+    cluster.run(0.5)
+    assert [delivery.queue for delivery in slow.deliveries] == ["busy", "quiet", "quiet", "quiet"]

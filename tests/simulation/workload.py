@@ -16,28 +16,35 @@ from qcluster.wire.method import Method
 from tests.simulation.client import PERSISTENT, TRANSIENT, Client, Closed, Delivery
 from tests.simulation.clock import Violation
 from tests.simulation.cluster import Cluster
-from tests.simulation.ledger import Ledger
+from tests.simulation.ledger import Ledger, Mortality
 
 WORK, HELD, HOMED, LONE = "work", "held", "homed", "lone"
+MORTAL, GRAVE = "mortal", "grave"
+TTL_MS = 150
 LASTING_QUEUES = {
     WORK: {},
     HELD: {"x-stale-consumer": "hold", "x-stale-consumer-hold-ms": 30},
     HOMED: {"x-queue-placement": "single"},
     LONE: {},
+    MORTAL: {"x-message-ttl": TTL_MS, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": GRAVE},
+    GRAVE: {},
 }
-WORK_QUEUES = (WORK, HELD, HOMED)
+FED_QUEUES = (WORK, HELD, HOMED, LONE, MORTAL)
+WORK_QUEUES = (WORK, HELD, HOMED, MORTAL, GRAVE)
 EVERYWHERE = "everywhere"
 SCRATCH_QUEUES = ("s0", "s1", "s2")
 SCRATCH_EXCHANGES = ("x0", "x1")
 SCRATCH_KEYS = ("k", "k.l", "#")
-SMALL_BYTES, LARGE_BYTES = 16, 300_000
+# A few of the middle size are more than a queue keeps decoded when memory is short.
+SMALL_BYTES, MIDDLE_BYTES, LARGE_BYTES = 16, 3000, 300_000
 
 
 def lasting_topology() -> list[Method]:
     return [
         methods.ExchangeDeclare(EVERYWHERE, "fanout", durable=True),
-        *(methods.QueueDeclare(name, durable=True, arguments=table) for name, table in LASTING_QUEUES.items()),
-        *(methods.QueueBind(name, EVERYWHERE) for name in LASTING_QUEUES),
+        # The grave before the queue that needs it.
+        *(methods.QueueDeclare(name, durable=True, arguments=LASTING_QUEUES[name]) for name in (GRAVE, *FED_QUEUES)),
+        *(methods.QueueBind(name, EVERYWHERE) for name in FED_QUEUES),
     ]
 
 
@@ -45,13 +52,17 @@ class Workload:
     def __init__(self, cluster: Cluster, random: Random) -> None:
         self.cluster = cluster
         self.random = random
-        self.ledger = Ledger(list(cluster.members.values()))
+        self.ledger = Ledger(list(cluster.members.values()), cluster.clock)
+        self.ledger.mortal_queues[MORTAL] = Mortality(TTL_MS / 1000, GRAVE)
         self.ledger.homed_queues.add(HOMED)
         # Once set, actors start nothing new, keep their consumers, and ack all that they get.
         self.is_winding_down = False
         self.large_messages_left = random.choice((0, 0, 0, 40))
+        self.usual_bytes = random.choice((SMALL_BYTES, MIDDLE_BYTES))
+        # The data directories that are known to have the lasting topology.
+        self.furnished: set[str] = set()
         parts = [Publisher, Worker, LoneConsumer, Owner, Meddler]
-        parts += random.choices((Publisher, Worker, Getter, Owner, Meddler), k=random.randint(1, 4))
+        parts += random.choices((Publisher, Transactor, Worker, Getter, Owner, Meddler), k=random.randint(1, 4))
         self.actors = [part(self, f"{part.__name__.lower()}{number}") for number, part in enumerate(parts)]
 
     def start(self) -> None:
@@ -74,6 +85,8 @@ class Workload:
         problems = [f"{actor.name} is not done" for actor in self.actors if not actor.is_done]
         for client in self.open_clients():
             problems += [f"{client.member} has not answered {request}" for request, _ in client.requests]
+            if client.is_blocked:
+                problems.append(f"{client.member} still blocks a publisher")
             if client.unconfirmed:
                 problems.append(f"{client.member} has not answered {len(client.unconfirmed)} publishes")
         return problems
@@ -82,6 +95,7 @@ class Workload:
 class Actor:
     # The reply codes with which the broker may end this part's channel.
     EXCUSES: tuple[int, ...] = ()
+    IS_TRANSACTIONAL = False
     LEAVE_CHANCE = 0.04
     IDLE_S, BUSY_S = 0.8, 0.01
 
@@ -99,7 +113,7 @@ class Actor:
 
     async def live(self) -> None:
         while not self.workload.is_winding_down:
-            self.client = Client(self._loop, self.choose_member())
+            self.client = Client(self._loop, self.choose_member(), self.IS_TRANSACTIONAL)
             self.client.on_delivery = self.on_delivery
             try:
                 await self._use_connection()
@@ -120,9 +134,12 @@ class Actor:
         return self.random.choice(list(self._cluster.members))
 
     async def begin(self) -> None:
-        # A member that lost its data may be serving alone.
-        for reply in [self.client.request(method) for method in lasting_topology()]:
-            await reply
+        # A member that lost its data may be serving alone. Any other must remember what it has confirmed.
+        identity = self._cluster[self.client.member].broker.config.identity
+        if identity not in self.workload.furnished:
+            for reply in [self.client.request(method) for method in lasting_topology()]:
+                await reply
+            self.workload.furnished.add(identity)
 
     async def step(self) -> None:
         raise NotImplementedError
@@ -150,12 +167,14 @@ class Actor:
         self.note(f"publishes {len(self.ledger.entries)} to '{exchange}' '{key}'")
         body = self.ledger.next_body(size)
         publish = self.client.publish(exchange, key, body, PERSISTENT if is_persistent else TRANSIENT)
-        self.ledger.published(publish, self.client, self._cluster[self.client.member].process, is_persistent, queues)
+        self.ledger.published(publish, self.client, self._cluster[self.client.member], is_persistent, queues)
 
     def on_delivery(self, delivery: Delivery) -> None:
         again = " again" if delivery.redelivered else ""
         self.note(f"gets {delivery.body[:SMALL_BYTES].split()[0].decode()} from {delivery.queue}{again}")
         self.ledger.delivered(delivery)
+        if self.IS_TRANSACTIONAL:
+            return
         if delivery.tag in self.client.unacked and (self.workload.is_winding_down or self.random.random() < 0.5):
             self.ledger.finished(self.client.ack(delivery.tag))
 
@@ -165,10 +184,10 @@ class Actor:
         tag, multiple, draw = self.random.choice(list(self.client.unacked)), self.random.random() < 0.7, self.random
         if draw.random() < 0.7:
             self.ledger.finished(self.client.ack(tag, multiple))
-        elif draw.random() < 0.8:
+        elif draw.random() < 0.6:
             self.client.nack(tag, multiple)
         else:
-            self.ledger.finished(self.client.nack(tag, multiple, requeue=False))
+            self.ledger.rejected(self.client.nack(tag, multiple, requeue=False))
 
     async def _use_connection(self) -> None:
         client = self.client
@@ -196,16 +215,37 @@ class Actor:
 
 class Publisher(Actor):
     async def step(self) -> None:
-        queue = self.random.choice([*LASTING_QUEUES, EVERYWHERE, *list(self.ledger.owners)[-2:]])
-        count, size = self.random.choice((1, 1, 2, 6)), SMALL_BYTES
+        queue = self.random.choice([*FED_QUEUES, EVERYWHERE, *list(self.ledger.owners)[-2:]])
+        count, size = self.random.choice((1, 1, 2, 6)), self.workload.usual_bytes
         if self.workload.large_messages_left > 0 and self.random.random() < 0.1:
             count, size = self.random.choice((5, 20)), LARGE_BYTES
             self.workload.large_messages_left -= count
         for _ in range(count):
             if queue == EVERYWHERE:
-                self.publish(EVERYWHERE, "", tuple(LASTING_QUEUES), size)
+                self.publish(EVERYWHERE, "", FED_QUEUES, size)
             else:
                 self.publish("", queue, (queue,), size)
+
+
+class Transactor(Publisher):
+    """Publishes, and acks what it gets, in transactions. Nothing stays open from one step to the next."""
+
+    # A commit fails when a member that it needs goes away.
+    EXCUSES = (Reply.PRECONDITION_FAILED,)
+    IS_TRANSACTIONAL = True
+
+    async def step(self) -> None:
+        await super().step()
+        delivery = await self.call(methods.BasicGet(self.random.choice(WORK_QUEUES)))
+        acked = self.client.ack(delivery.tag) if delivery and not self.client.closed else []
+        if self.random.random() < 0.7:
+            self.ledger.finished(acked)
+            await self.call(methods.TxCommit())
+        else:
+            await self.call(methods.TxRollback())
+            if acked:
+                # The ack is undone, so the close requeues the message.
+                await self.call(methods.ChannelClose(Reply.SUCCESS))
 
 
 class Worker(Actor):
@@ -277,7 +317,9 @@ class Getter(Actor):
     async def step(self) -> None:
         queue = self.random.choice(WORK_QUEUES)
         if self.random.random() < 0.8:
-            await self.call(methods.BasicGet(queue))
+            asked_at = self._loop.now
+            if delivery := await self.call(methods.BasicGet(queue)):
+                self.ledger.got(delivery, asked_at)
         else:
             await self.call(methods.QueueDeclare(self.random.choice((queue, LONE)), passive=True))
 
