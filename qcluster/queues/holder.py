@@ -144,7 +144,7 @@ class Holder:
         if self.hand_over is not None:
             self._recall_stuck()
             self.hand_over()
-        else:
+        elif not self._awaits_older_messages():
             self.limits.enforce(self._queue.loop.wall_ms)
         if self._gatherers:
             self._answer_gatherers(self._queue.loop.wall_ms)
@@ -227,6 +227,14 @@ class Holder:
             # While its consumers are the only ones with a chance of room, an inbox stays where it is.
             if outlet.consumers == 0 or self.is_homed or self._best_rank() >= 0 or self._has_expired(outlet):
                 self._recall(outlet)
+
+    def _awaits_older_messages(self) -> bool:
+        """What comes back from a stuck inbox must expire first. A homed queue has a length, which cannot wait."""
+        if self.limits.may_expire and not self.is_homed:
+            for outlet in self.outlets:
+                if outlet.is_stuck and outlet.is_recalling:
+                    return True
+        return False
 
     def _has_expired(self, outlet: Outlet) -> bool:
         if not self.limits.may_expire:
