@@ -130,7 +130,7 @@ class Commands:
             raise AmqpError(Reply.NOT_ALLOWED, f"attempt to reuse consumer tag '{tag}'")
         method.queue = self._queue_name(method.queue)
         if method.queue == reply_to.PSEUDO_QUEUE:
-            method.queue = await self._open_reply_queue(tag, method.no_ack)
+            method.queue = await self._open_reply_queue(tag, method)
         if self._is_ended:
             return
         consumer = ChannelConsumer(self._deliveries, tag, method.no_ack)
@@ -143,13 +143,13 @@ class Commands:
         elif not self._is_ended:
             consumer.cancelled()
 
-    async def _open_reply_queue(self, tag: str, no_ack: bool) -> str:
-        if not no_ack:
+    async def _open_reply_queue(self, tag: str, method: methods.BasicConsume) -> str:
+        if not method.no_ack:
             raise AmqpError(Reply.PRECONDITION_FAILED, "reply consumer cannot acknowledge")
         if self._publisher.reply_address:
             raise AmqpError(Reply.PRECONDITION_FAILED, "reply consumer already set")
         self._reply_tag = tag
-        self._publisher.reply_address = await self._session.open_reply_queue()
+        self._publisher.reply_address = await self._session.open_reply_queue(method)
         return self._publisher.reply_address
 
     async def _cancel(self, method: methods.BasicCancel) -> Method:

@@ -19,6 +19,7 @@ from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
 from qcluster.broker.subscriptions import Subscription
 from qcluster.loop.pending import Pending
 from qcluster.queues.consumers import Consumer, rank_of
+from qcluster.topology.entities import QueueSpec
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -94,8 +95,10 @@ class Session:
         messages = await self._broker.census.count(record)
         return QueueStatus(method.queue, min(messages, MAX_COUNT), len(record.consumers))
 
-    async def open_reply_queue(self) -> str:
+    async def open_reply_queue(self, consume: methods.BasicConsume) -> str:
         """Returns its address."""
+        # The queue goes with its consumer, so one that is refused later would leave it behind.
+        check_consumer(consume.arguments, QueueSpec(self.vhost, reply_to.PSEUDO_QUEUE, ()))
         name = self.new_name(reply_to.ADDRESS_PREFIX)
         await self._declare_private(methods.QueueDeclare(name, exclusive=True, auto_delete=True), is_chosen=False)
         return name

@@ -111,6 +111,13 @@ def test_a_reply_consumer_that_would_acknowledge_is_refused_with_406(wire):
     assert wire.refusal_of(Basic.Consume(queue=REPLY_TO)) == channel_error(406, Basic.Consume)
 
 
+@pytest.mark.qcluster_only
+def test_a_reply_consumer_with_a_bad_argument_is_refused_before_it_has_a_queue(wire):
+    consume = Basic.Consume(queue=REPLY_TO, no_ack=True, arguments={"x-priority": "high"})
+    assert wire.refusal_of(consume) == channel_error(406, consume)
+    assert f"'{REPLY_TO}'" in wire.reason
+
+
 def test_a_second_reply_consumer_on_a_channel_is_refused_with_406(wire):
     wire.call(CONSUME)
     assert wire.refusal_of(Basic.Consume(queue=REPLY_TO, no_ack=True)) == channel_error(406, Basic.Consume)
