@@ -37,6 +37,8 @@ SCRATCH_EXCHANGES = ("x0", "x1")
 SCRATCH_KEYS = ("k", "k.l", "#")
 # A few of the middle size are more than a queue keeps decoded when memory is short.
 SMALL_BYTES, MIDDLE_BYTES, LARGE_BYTES = 16, 3000, 300_000
+# Runs with large messages take several times as long.
+LARGE_CHANCE = 0.1
 
 
 def lasting_topology() -> list[Method]:
@@ -57,7 +59,7 @@ class Workload:
         self.ledger.homed_queues.add(HOMED)
         # Once set, actors start nothing new, keep their consumers, and ack all that they get.
         self.is_winding_down = False
-        self.large_messages_left = random.choice((0, 0, 0, 40))
+        self.large_messages_left = 25 if random.random() < LARGE_CHANCE else 0
         self.usual_bytes = random.choice((SMALL_BYTES, MIDDLE_BYTES))
         # The data directories that are known to have the lasting topology.
         self.furnished: set[str] = set()
