@@ -213,7 +213,8 @@ class Mesh:
         if peer is None:
             seed = self.seeds[dialler.address]
             seed.is_dialling = False
-            seed.is_refused = bool(dialler.refusal)
+            # A member that is out of service may soon be back, like one whose port is closed.
+            seed.is_refused = bool(dialler.refusal) and not dialler.refusal.startswith(Reply.CONNECTION_FORCED.name)
             seed.problem = dialler.refusal or reason
             seed.name = None if dialler.refusal else dialler.found
             seed.is_self = seed.name == self.me.name

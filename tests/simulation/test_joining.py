@@ -86,3 +86,13 @@ def test_a_wiped_member_is_found_again_under_its_old_name(simulate):
     cluster.run(0.1)
     assert has_queue(cluster, "a", "q")
     assert disagreements(cluster) == []
+
+
+def test_a_newcomer_keeps_asking_a_member_that_is_out_of_service(simulate):
+    cluster = simulate(2)
+    cluster["a"].leave()
+    cluster.run_until(lambda: cluster["a"].has_left)
+    cluster.add(join="a")
+    cluster.run(3.0)
+    cluster["a"].join("b")
+    cluster.await_list("bac")
