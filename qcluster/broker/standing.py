@@ -61,7 +61,7 @@ class Standing:
         try:
             await self._enrol(self._name, roster.LEAVING, force)
             await self._hand_everything_over()
-            await self._enrol(self._name, roster.LEFT, force=True)
+            await self._sign_off()
         except AmqpError:
             if not self._is_stopping:
                 self.refusal = ""
@@ -109,14 +109,28 @@ class Standing:
             holders = [record.engine.holder for record in self._broker.catalog.all() if not record.owner]
             if all(holder.is_empty() for holder in holders):
                 return
-            view = self._cluster.view
-            if not roster.keepers(self._broker.topology.all(RosterEntry), view.names, but=self._name):
+            if not self._has_keepers():
                 await self._enrol(self._name, roster.COUNTED, force=True)
                 raise AmqpError(Reply.PRECONDITION_FAILED, "the members that were to take the messages have gone")
             if self._loop.now > grace_ends:
                 for holder in holders:
                     holder.reclaim_all()
             await sleep(self._loop, POLL_S)
+
+    async def _sign_off(self) -> None:
+        """A member that was cut off at the last moment has told only itself, and the others would count it for ever."""
+        await self._enrol(self._name, roster.LEFT, force=True)
+        deadline = self._loop.now + self._config.join_timeout_s
+        while not self._has_keepers():
+            if self._loop.now > deadline:
+                log.warning("no other member has heard of the leave; run `qcluster forget %s` on one", self._name)
+                return
+            await sleep(self._loop, POLL_S)
+            if self._has_keepers():
+                await self._enrol(self._name, roster.LEFT, force=True)
+
+    def _has_keepers(self) -> bool:
+        return bool(roster.keepers(self._broker.topology.all(RosterEntry), self._cluster.view.names, but=self._name))
 
     def _follow_topology(self, updates: list[Update]) -> None:
         # In the turn in which the handover starts, so that what clients give back keeps its place.
