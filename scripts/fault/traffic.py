@@ -1,7 +1,7 @@
 """The load: a publisher and a consumer on every member, all on one thread.
 
 Every publisher sends to every queue. All consumers compete for one; each also has one to itself, on which order and
-stalls can be judged.
+stalls can be judged. The backlog has none until the drain, so its messages must outlast every fault on disk.
 """
 
 import threading
@@ -18,6 +18,7 @@ from fault.history import History
 from qcluster.testing import ClusterError, Member
 
 SHARED_QUEUE = "shared"
+BACKLOG_QUEUE = "backlog"
 POLL_S = 0.05
 START_LIMIT_S = 30
 # Repeats come when members notice a change, so a drain goes on for this long after the last message.
@@ -40,7 +41,7 @@ class Traffic:
         self._missing: set[tuple[str, int]] = set()
         self._paths: set[tuple[str, str]] = set()
         self._active_at = time.monotonic()
-        self._queues = {SHARED_QUEUE: members} | {f"to-{member.name}": [member] for member in members}
+        self._queues = {SHARED_QUEUE: members, BACKLOG_QUEUE: []} | {f"to-{one.name}": [one] for one in members}
         self._publishers = [
             Publisher(f"p-{member.name}", member, list(self._queues), self._loop, self._record, rate=rate)
             for member in members
@@ -51,7 +52,7 @@ class Traffic:
         ]
 
     def start(self) -> None:
-        """Return once messages flow from every publisher through every queue."""
+        """Return once messages flow from every publisher through every queue, or into the backlog."""
         warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
         with pika.BlockingConnection(pika.URLParameters(self._members[0].amqp_url)) as connection:
             channel = connection.channel()
@@ -71,6 +72,9 @@ class Traffic:
         self._history.record("drain")
         for publisher in self._publishers:
             publisher.is_publishing = False
+        for member in self._members:
+            consumer = Consumer(f"b-{member.name}", member, [BACKLOG_QUEUE], self._loop, self._record)
+            self._loop.add_callback_threadsafe(consumer.connect)
         began = time.monotonic()
         while not self.crash and (now := time.monotonic()) < began + DRAIN_LIMIT_S:
             is_owed = self._missing or self.is_waiting
@@ -102,9 +106,10 @@ class Traffic:
         if event in ("confirm", "deliver"):
             self._active_at = time.monotonic()
             message = fields["publisher"], fields["number"]
+            if event == "deliver" or fields["queue"] == BACKLOG_QUEUE:
+                self._paths.add((fields["publisher"], fields["queue"]))
             if event == "deliver":
                 self._delivered.add(message)
                 self._missing.discard(message)
-                self._paths.add((fields["publisher"], fields["queue"]))
             elif message not in self._delivered:
                 self._missing.add(message)
