@@ -37,6 +37,7 @@ def member_config(settings: Settings, identity: str, secret: bytes) -> MemberCon
         "identity": identity,
         "address": _advertised_address(settings),
         "secret": secret,
+        "segment_bytes": attrs.fields(MemberConfig).segment_bytes.default,
     }
     values = {
         field.name: derived[field.name] if field.name in derived else getattr(settings, field.name)
