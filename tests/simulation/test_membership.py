@@ -46,7 +46,8 @@ def test_a_leader_that_stops_hands_over_without_delay(simulate):
     cluster = simulate(3)
     cluster["a"].stop()
     cluster.await_list("bc", within_s=0.01)
-    assert not cluster["a"].is_running
+    # Its last sync may end after the others have taken over.
+    cluster.run_until(lambda: not cluster["a"].is_running, within_s=0.01, what="its exit")
 
 
 def test_members_that_all_stall_together_accuse_no_one(simulate):
