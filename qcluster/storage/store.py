@@ -20,11 +20,9 @@ from qcluster.storage.segments import Segments
 from qcluster.storage.shelf import Shelf, Stock
 from qcluster.storage.upkeep import Upkeep
 
-SEGMENT_BYTES = 16 << 20
-
 
 class MessageStore:
-    def __init__(self, loop: Loop, disk: Disk, memory_bytes: int, segment_bytes: int = SEGMENT_BYTES) -> None:
+    def __init__(self, loop: Loop, disk: Disk, memory_bytes: int, segment_bytes: int) -> None:
         """Blocks while it reads what is stored."""
         try:
             recovery = Recovery(disk)
