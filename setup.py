@@ -10,7 +10,7 @@ from pathlib import Path
 
 from setuptools import setup
 
-STORAGE = ["backlog", "blocks", "extent", "journal", "line", "ranges", "receipt", "shelf"]
+STORAGE = ["backlog", "blocks", "extent", "journal", "line", "proposals", "ranges", "receipt", "shelf"]
 HOT_MODULES = [
     "qcluster/amqp/channel.py",
     "qcluster/amqp/client.py",
@@ -26,6 +26,7 @@ HOT_MODULES = [
     *sorted(str(path) for path in Path("qcluster/queues").glob("[!_]*.py")),
     *(f"qcluster/storage/{name}.py" for name in STORAGE),
     "qcluster/wire/message.py",
+    "qcluster/wire/headers.py",
     "qcluster/wire/text.py",
     "qcluster/loop/loop.py",
     "qcluster/loop/socket.py",

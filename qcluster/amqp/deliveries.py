@@ -126,6 +126,7 @@ class ChannelConsumer(Consumer):
         super().__init__()
         self.tag = tag
         self.prefetch = deliveries.consumer_prefetch
+        self.has_prefetch = self.prefetch > 0
         self.unacked = 0
         self.served_at = 0.0
         self.subscription: Subscription | None = None
@@ -137,7 +138,7 @@ class ChannelConsumer(Consumer):
 
     def attach(self, subscription: Subscription) -> None:
         self.subscription = subscription
-        self._feeder = subscription.record.engine.feeder
+        self._feeder = subscription.feeder
         self._deliveries.consumers[self.tag] = self
 
     def wake(self) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from qcluster.broker.queue_options import needs_home
-from qcluster.topology.entities import Exchange, QueueSpec
+from qcluster.broker.offsets import OFFSET_ARGUMENT, check_offset
+from qcluster.broker.queue_options import CLASSIC, QUORUM, STREAM, needs_home, parse_interval_ms, queue_type
+from qcluster.topology.entities import Exchange, QueueSpec, describe
 from qcluster.topology.matchers import MATCHERS
 from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.methods import QueueDeclare
 from qcluster.wire.tables import Table
 from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
 
@@ -34,13 +36,18 @@ def _name(value: object) -> str | None:
     return None if fits else f"a string of at most {MAX_SHORTSTR_BYTES} bytes"
 
 
+def _interval(value: object) -> str | None:
+    is_valid = isinstance(value, str) and parse_interval_ms(value) is not None
+    return None if is_valid else "a number with one of the units Y, M, D, h, m and s, such as 7D"
+
+
 def _boolean(value: object) -> str | None:
     return None if isinstance(value, bool) else "a boolean"
 
 
 # A redeclare must agree on each of these. Any other argument is kept and has no effect.
 QUEUE_ARGUMENTS: dict[str, Check] = {
-    "x-queue-type": _one_of("classic"),
+    "x-queue-type": _one_of(CLASSIC, QUORUM, STREAM),
     "x-stale-consumer": _one_of("pass-on", "hold", "discard"),
     "x-stale-consumer-hold-ms": _integer(0, MAX_DURATION_MS),
     "x-message-ttl": _integer(0, MAX_DURATION_MS),
@@ -57,27 +64,33 @@ QUEUE_ARGUMENTS: dict[str, Check] = {
     "x-queue-version": _integer(1, 2),
     "x-queue-leader-locator": _one_of("client-local", "balanced"),
     "x-queue-master-locator": _name,
+    "x-delivery-limit": _integer(-MAX_INTEGER - 1),
+    "x-dead-letter-strategy": _one_of("at-most-once", "at-least-once"),
+    "x-quorum-initial-group-size": _integer(1),
+    "x-initial-cluster-size": _integer(1),
+    "x-max-age": _interval,
+    "x-stream-max-segment-size-bytes": _integer(0),
 }
 QUEUE_DEFAULTS: Table = {"x-queue-type": "classic"}
-# These belong to quorum queues and streams.
-NOT_FOR_CLASSIC_QUEUES = (
-    "x-delivery-limit",
-    "x-dead-letter-strategy",
-    "x-quorum-initial-group-size",
-    "x-max-age",
-    "x-stream-max-segment-size-bytes",
-    "x-initial-cluster-size",
-)
+_ONLY_CLASSIC = {"x-max-priority", "x-queue-placement", "x-queue-mode", "x-queue-version"}
+_ONLY_QUORUM = {"x-delivery-limit", "x-dead-letter-strategy", "x-quorum-initial-group-size"}
+_ONLY_STREAM = {"x-max-age", "x-stream-max-segment-size-bytes", "x-initial-cluster-size"}
+_ALSO_STREAM = {"x-queue-type", "x-max-length-bytes", "x-queue-leader-locator"}
+CANNOT_HONOUR = {
+    CLASSIC: _ONLY_QUORUM | _ONLY_STREAM,
+    QUORUM: _ONLY_CLASSIC | _ONLY_STREAM,
+    STREAM: QUEUE_ARGUMENTS.keys() - _ONLY_STREAM - _ALSO_STREAM,
+}
 EXCHANGE_ARGUMENTS: dict[str, Check] = {"alternate-exchange": _name}
-CONSUMER_ARGUMENTS: dict[str, Check] = {"x-priority": _integer(-MAX_INTEGER - 1)}
+CONSUMER_ARGUMENTS: dict[str, Check] = {"x-priority": _integer(-MAX_INTEGER - 1), OFFSET_ARGUMENT: check_offset}
 
 
 def check_queue(spec: QueueSpec) -> None:
     arguments = spec.table
     _check_all(QUEUE_ARGUMENTS, arguments, spec)
-    for name in NOT_FOR_CLASSIC_QUEUES:
-        if name in arguments:
-            raise _invalid(name, spec, "a classic queue cannot honour it")
+    for name in arguments:
+        if name in CANNOT_HONOUR[queue_type(arguments)]:
+            raise _invalid(name, spec, f"a {queue_type(arguments)} queue cannot honour it")
     if "x-dead-letter-routing-key" in arguments and "x-dead-letter-exchange" not in arguments:
         raise _invalid("x-dead-letter-routing-key", spec, "it needs x-dead-letter-exchange")
 
@@ -85,6 +98,23 @@ def check_queue(spec: QueueSpec) -> None:
         raise _invalid(
             "x-queue-placement", spec, "a length limit, priorities or a single active consumer need one home"
         )
+
+
+def check_flags(declare: QueueDeclare, vhost: str) -> None:
+    kind = declare.arguments.get("x-queue-type")
+    if kind not in (QUORUM, STREAM):
+        return
+    unfit = {
+        "server-named": not declare.queue,
+        "exclusive": declare.exclusive,
+        "auto-delete": declare.auto_delete,
+        "non-durable": not declare.durable,
+    }
+    for flag, is_set in unfit.items():
+        if is_set:
+            subject = describe("queue", vhost, declare.queue)
+            why = f"a {kind} queue is named by its client, durable, and shared"
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"invalid property '{flag}' for {subject}: {why}")
 
 
 def check_exchange(exchange: Exchange) -> None:
@@ -95,6 +125,8 @@ def check_exchange(exchange: Exchange) -> None:
 
 def check_consumer(arguments: Table, queue: QueueSpec) -> None:
     _check_all(CONSUMER_ARGUMENTS, arguments, queue)
+    if OFFSET_ARGUMENT in arguments and queue_type(queue.table) == QUORUM:
+        raise _invalid(OFFSET_ARGUMENT, queue, "only a stream has offsets")
 
 
 def check_same_queue(received: QueueSpec, current: QueueSpec) -> None:

@@ -14,6 +14,7 @@ from qcluster.broker.gate import Gate
 from qcluster.broker.homes import Homes, rehome
 from qcluster.broker.private import PrivateQueues
 from qcluster.broker.reconcile import reconcile
+from qcluster.broker.replicated import ReplicatedQueues
 from qcluster.broker.restamp import Restamper
 from qcluster.broker.routes import Routes
 from qcluster.broker.rules import Rules
@@ -28,6 +29,7 @@ from qcluster.cluster.view import View
 from qcluster.config import Address, MemberConfig
 from qcluster.loop.loop import Loop
 from qcluster.loop.pending import Pending, after_batches, spawn
+from qcluster.replication.groups import Groups
 from qcluster.storage.disk import Disk
 from qcluster.storage.store import MessageStore
 from qcluster.storage.topology_file import TopologyFile
@@ -56,16 +58,18 @@ class Broker:
         self.store = MessageStore(loop, disk, config.message_memory_bytes, config.segment_bytes)
         self.gate = Gate(self.store)
         self.catalog = Catalog(loop, self.topology, self.store)
-        self.rules = Rules(loop, self.topology, self.catalog)
         self.cluster = Cluster(loop, config, self.topology, topology_file, self)
         self.failure = self.cluster.failure
         traffic = self.cluster.traffic
         dealing = Dealing(traffic, self.catalog.engines)
         relays = Relays(traffic, self.catalog.engines)
+        self.groups = Groups(self.cluster, self.store, dealing)
+        self.replicated = ReplicatedQueues(self.cluster, self.catalog, self.groups)
+        self.rules = Rules(loop, self.topology, self.catalog, self.replicated)
         self.routes = Routes(config.name, self.topology.router, self.catalog, relays)
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
-        self.census = Census(traffic, self.catalog, dealing)
+        self.census = Census(traffic, self.catalog, dealing, self.replicated)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
         Restamper(self.cluster, self.catalog, self.private)

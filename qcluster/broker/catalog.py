@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import attrs
 
-from qcluster.broker.queue_options import configure, priority_levels
+from qcluster.broker.queue_options import configure, priority_levels, queue_type
 from qcluster.loop.loop import Loop
 from qcluster.queues.queue import Queue
+from qcluster.replication.group import Group
 from qcluster.storage.store import MessageStore
 from qcluster.topology.entities import Key, QueueSpec, private_key
 from qcluster.topology.state import creation_stamp
@@ -39,6 +40,12 @@ class QueueRecord:
     # By member and id.
     consumers: dict[tuple[str, int], Registration] = attrs.Factory(dict)
     used_at: float = 0.0
+    # Of a quorum queue or stream.
+    group: Group | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return self.group is not None and self.group.charter.is_stream
 
     @property
     def id(self) -> str:
@@ -94,7 +101,8 @@ class Catalog:
         return [*([shared] if shared else []), *self._private_by_name.get(spec.key, ())]
 
     def add(self, spec: QueueSpec, owner: str = "") -> QueueRecord:
-        engine = Queue(self._loop, self._store, spec.creations, spec.durable, priority_levels(spec.table))
+        levels = priority_levels(spec.table)
+        engine = Queue(self._loop, self._store, spec.creations, spec.durable, levels, bool(spec.group))
         record = QueueRecord(spec, engine, owner, used_at=self._loop.now)
         self._by_key[record.key] = record
         if owner:
@@ -133,6 +141,17 @@ class Catalog:
         for watcher in self.on_configure:
             watcher(record)
 
+    def _redefine(self, record: QueueRecord, spec: QueueSpec) -> None:
+        if queue_type(record.arguments) == queue_type(spec.table):
+            self._drop_ids(record)
+            self._adopt(record, spec)
+            return
+        # Another type has won the name in a merge. Consumers are cancelled, and a classic queue's messages move.
+        leftovers = [record.engine.holder.give_up_backlog()] if record.group is None else record.engine.leftovers
+        record.engine.leftovers = []
+        self.remove(record)
+        self.add(spec).engine.leftovers += leftovers
+
     def _follow_topology(self, updates: list[Update]) -> None:
         for old, new in updates:
             if old == new:
@@ -140,8 +159,7 @@ class Catalog:
             record = self._by_key[old.key] if isinstance(old, QueueSpec) else None
             spec = new if isinstance(new, QueueSpec) else None
             if record and spec and not set(spec.creations).isdisjoint(record.spec.creations):
-                self._drop_ids(record)
-                self._adopt(record, spec)
+                self._redefine(record, spec)
                 continue
             # With no creation in common, it is a later queue of the same name, and inherits nothing.
             if record:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import attrs
 
 from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.broker.replicated import ReplicatedQueues
 from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Respond, Traffic
@@ -25,28 +26,47 @@ class Fetched:
 
 
 class Census:
-    def __init__(self, traffic: Traffic, catalog: Catalog, dealing: Dealing) -> None:
+    def __init__(self, traffic: Traffic, catalog: Catalog, dealing: Dealing, replicated: ReplicatedQueues) -> None:
+        self._replicated = replicated
         self._traffic = traffic
         self._catalog = catalog
         self._dealing = dealing
         traffic.on_ask(Count, self._on_count)
 
     async def count(self, record: QueueRecord, purge: bool = False) -> int:
-        return sum(tally.messages for tally in (await self._tallies(record, purge)).values())
+        if record.group is not None and record.is_stream:
+            span = await record.group.reader.locate()
+            return span.next - span.first if span else 0
+        # Clients declare as they connect, so a count does not fail for want of a leader.
+        tallies = await self._leaders_tallies(record, purge, is_needed=purge)
+        return sum(tally.messages for tally in tallies.values())
 
     async def get(self, record: QueueRecord) -> Fetched | None:
         queue = record.engine
-        while tallies := await self._tallies(record, purge=False):
+        while tallies := await self._leaders_tallies(record, purge=False, is_needed=True):
             remaining = sum(tally.messages for tally in tallies.values()) - 1
             lane = min(tallies, key=lambda lane: tallies[lane].oldest_ms)
             if lane is None:
                 if (message := await _take_own(queue)) is not None:
-                    return Fetched(message, queue.local_inbox, remaining)
+                    return _fetched(message, queue.local_inbox, remaining)
                 continue
             answer = await lane.ask(Take(queue.id))
             if isinstance(answer, Deal) and lane.is_open and not record.is_deleted:
-                return Fetched(unpack_messages(answer.messages)[0], self._dealing.inbox(queue, lane), remaining)
+                return _fetched(unpack_messages(answer.messages)[0], self._dealing.inbox(queue, lane), remaining)
         return None
+
+    async def _leaders_tallies(self, record: QueueRecord, purge: bool, is_needed: bool) -> dict[Lane | None, Tally]:
+        """For a quorum queue, they count only if it had one leader throughout."""
+        while record.group is not None:
+            if is_needed:
+                await self._replicated.await_leader(record)
+            elif not await self._replicated.has_leader(record):
+                return {}
+            tenure = record.group.access.tenure if record.group else None
+            tallies = await self._tallies(record, purge)
+            if record.group is None or record.group.access.tenure == tenure:
+                return tallies
+        return await self._tallies(record, purge)
 
     async def _tallies(self, record: QueueRecord, purge: bool) -> dict[Lane | None, Tally]:
         """Those that are not empty. This member's own is under None."""
@@ -69,10 +89,15 @@ class Census:
             respond(None)
 
 
+def _fetched(message: Message, inbox: Inbox, remaining: int) -> Fetched:
+    inbox.hold(message.seq)
+    return Fetched(message, inbox, remaining)
+
+
 def _take_own(queue: Queue) -> Pending[Message | None]:
     taken: Pending[Message | None] = Pending(queue.loop)
     # In the callback itself: by the time a coroutine resumes, what was gathered has been dealt again.
-    queue.holder.gather(lambda: taken.resolve(None if queue.is_closed else queue.holder.take_for(queue.local_outlet)))
+    queue.holder.gather(lambda: taken.resolve(queue.holder.take_for(queue.local_outlet)), will_take=True)
     return taken
 
 
@@ -90,6 +115,9 @@ def _tally(record: QueueRecord, purge: bool, respond: Respond) -> None:
         tally = Tally(backlog.count, oldest.arrived_ms if oldest else 0)
         if purge:
             backlog.purge()
-        respond(tally)
+        if purge and record.group is not None and record.group.service is not None:
+            record.group.service.when_committed(lambda is_committed: respond(tally))
+        else:
+            respond(tally)
 
     queue.holder.gather(with_every_message)

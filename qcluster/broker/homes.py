@@ -80,7 +80,7 @@ class Homes:
             self._place(record)
 
     def _place(self, record: QueueRecord | None) -> None:
-        if record is None or record.owner:
+        if record is None or record.owner or record.spec.group:
             return
         lanes = self._cluster.traffic.lanes
         home = self._topology.get(Home, record.spec.vhost, record.spec.name)

@@ -2,12 +2,47 @@
 
 from __future__ import annotations
 
+import re
+
 from qcluster.queues.limits import NO_LIMIT
 from qcluster.queues.queue import Queue
+from qcluster.replication.group import Charter
+from qcluster.topology.entities import QueueSpec
 from qcluster.wire.message import NO_TTL
 from qcluster.wire.tables import Table
 
 DEFAULT_HOLD_MS = 1000
+DEFAULT_GROUP_SIZE = 3
+
+CLASSIC, QUORUM, STREAM = "classic", "quorum", "stream"
+_UNIT_S = {"Y": 365 * 86400, "M": 30 * 86400, "D": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def queue_type(arguments: Table) -> str:
+    return str(arguments.get("x-queue-type", CLASSIC))
+
+
+def group_size(arguments: Table) -> int:
+    name = "x-initial-cluster-size" if queue_type(arguments) == STREAM else "x-quorum-initial-group-size"
+    return int(arguments.get(name, DEFAULT_GROUP_SIZE))
+
+
+def parse_interval_ms(text: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,9})([YMDhms])", text)
+    return int(match[1]) * _UNIT_S[match[2]] * 1000 if match else None
+
+
+def charter_of(spec: QueueSpec, arguments: Table) -> Charter:
+    max_age_ms = parse_interval_ms(arguments.get("x-max-age", ""))
+    return Charter(
+        str(spec),
+        is_stream=queue_type(arguments) == STREAM,
+        size=group_size(arguments),
+        rank=spec.rank,
+        delivery_limit=arguments.get("x-delivery-limit", NO_LIMIT),
+        max_age_ms=NO_LIMIT if max_age_ms is None else max_age_ms,
+        max_bytes=arguments.get("x-max-length-bytes", NO_LIMIT),
+    )
 
 
 def priority_levels(arguments: Table) -> int:
@@ -25,7 +60,9 @@ def needs_home(arguments: Table) -> bool:
 
 
 def is_homed(arguments: Table) -> bool:
-    return needs_home(arguments) or arguments.get("x-queue-placement") == "single"
+    return queue_type(arguments) == CLASSIC and (
+        needs_home(arguments) or arguments.get("x-queue-placement") == "single"
+    )
 
 
 def configure(engine: Queue, arguments: Table, is_private: bool) -> None:
@@ -33,7 +70,7 @@ def configure(engine: Queue, arguments: Table, is_private: bool) -> None:
     engine.feeder.discards = policy == "discard"
     engine.feeder.hold_s = arguments.get("x-stale-consumer-hold-ms", DEFAULT_HOLD_MS) / 1000 if policy == "hold" else 0
     holder = engine.holder
-    holder.is_homed = is_private or is_homed(arguments)
+    holder.is_homed = is_private or is_homed(arguments) or needs_home(arguments)
     holder.is_single = is_single_active(arguments)
     limits = holder.limits
     limits.ttl_ms = arguments.get("x-message-ttl", NO_TTL)

@@ -28,3 +28,7 @@ def reserved_name(kind: str, name: str) -> AmqpError:
 
 def default_exchange() -> AmqpError:
     return AmqpError(Reply.ACCESS_REFUSED, "operation not permitted on the default exchange")
+
+
+def not_for_streams(operation: str, subject: object) -> AmqpError:
+    return AmqpError(Reply.NOT_IMPLEMENTED, f"{operation} is not supported by streams, and {subject} is one")

@@ -48,7 +48,9 @@ class Restamper(Batcher):
         for record in self._catalog.all():
             self._watch(record)
             engine = record.engine
-            if engine.feeder.rotation.size or engine.holder.appended_at > lost_at:
+            # A minority cannot use a replicated queue, so its consumers do not keep one that the majority deletes.
+            is_served = record.group is None or record.group.service is not None
+            if (engine.feeder.rotation.size and is_served) or engine.holder.appended_at > lost_at:
                 engine.holder.note_use()
             if record.owner == self._cluster.config.name:
                 for binding in self._cluster.topology.router.bindings_to(record.key):

@@ -6,7 +6,8 @@ from typing import Final, final
 
 from qcluster.broker import refusals
 from qcluster.broker.catalog import Catalog
-from qcluster.cluster.relay import Proxy, Relays, RelaySender
+from qcluster.cluster.relay import Proxy, Relays
+from qcluster.queues.credit import Credit
 from qcluster.queues.queue import Queue
 from qcluster.queues.targets import Targets
 from qcluster.storage.receipt import Receipt
@@ -30,6 +31,8 @@ class Route:
         self.proxies = proxies
         # Then the route holds for one message only.
         self.used_headers = False
+        # Whether a queue was left out because a dead letter had been there before.
+        self.is_cycle = False
 
     def is_empty(self) -> bool:
         return not self.targets.queues and not self.proxies
@@ -41,14 +44,14 @@ class Route:
     def has_lost_member(self) -> bool:
         return any(not proxy.sender.is_open for proxy in self.proxies)
 
-    def send(self, message: Message, receipt: Receipt | None) -> RelaySender | None:
+    def send(self, message: Message, receipt: Receipt | None) -> Credit | None:
         """Returns what the publisher must wait for before it sends more, if anything."""
-        exhausted: RelaySender | None = None
+        exhausted: Credit | None = None
         for proxy in self.proxies:
             if not proxy.sender.send(proxy, message, receipt):
                 exhausted = proxy.sender
-        self.targets.enqueue(message, receipt)
-        return exhausted
+        lacking = self.targets.enqueue(message, receipt)
+        return exhausted if lacking is None else lacking
 
 
 @final
@@ -86,10 +89,12 @@ class Routes:
     ) -> Route:
         """`avoid` names queues to leave out."""
         destinations = self._router.route(vhost, exchange, routing_keys, headers)
+        is_cycle = False
         here: list[Queue] = []
         elsewhere: dict[str, list[str]] = {}
         for record in dict.fromkeys([self._catalog.with_key(key) for key in destinations.queues]):
             if record is None or record.spec.name in avoid:
+                is_cycle = is_cycle or record is not None
                 continue
             member = record.owner or record.home
             if member in ("", self._me):
@@ -99,4 +104,5 @@ class Routes:
         proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
         route = Route(exchange, routing_keys[0], Targets(here), proxies)
         route.used_headers = destinations.used_headers
+        route.is_cycle = is_cycle
         return route

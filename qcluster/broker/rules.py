@@ -7,14 +7,15 @@ import attrs
 from qcluster.broker import refusals
 from qcluster.broker.arguments import check_exchange, check_queue, check_same_exchange, check_same_queue
 from qcluster.broker.catalog import Catalog, QueueRecord
-from qcluster.broker.queue_options import is_homed
+from qcluster.broker.queue_options import CLASSIC, is_homed, queue_type
+from qcluster.broker.replicated import ReplicatedQueues
 from qcluster.loop.loop import Loop
 from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, describe
 from qcluster.topology.matchers import check_headers_binding
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Topology
 from qcluster.wire import methods
-from qcluster.wire.cluster_methods import Restamp
+from qcluster.wire.cluster_methods import Refound, Restamp
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.tables import canonical_table, decode_table
@@ -46,10 +47,11 @@ def binding_of(vhost: str, method: BindMethod, private_id: str = "") -> Binding:
 
 
 class Rules:
-    def __init__(self, loop: Loop, topology: Topology, catalog: Catalog) -> None:
+    def __init__(self, loop: Loop, topology: Topology, catalog: Catalog, replicated: ReplicatedQueues) -> None:
         self._loop = loop
         self._router = topology.router
         self._catalog = catalog
+        self._replicated = replicated
         self._claims: dict[Key, _Claim] = {}
         catalog.on_add.append(self._release_claim)
 
@@ -67,6 +69,8 @@ class Rules:
                 return self._bind(binding_of(vhost, method))
             case methods.QueueUnbind() | methods.ExchangeUnbind():
                 return self._unbind(binding_of(vhost, method))
+            case Refound():
+                return self._replicated.refound(method, creation)
             case Restamp():
                 return self._restamp(method.queues.decode().split())
         raise AmqpError(Reply.COMMAND_INVALID, f"{method.NAME} does not change the topology")
@@ -117,6 +121,8 @@ class Rules:
             check_same_queue(spec, current.spec)
             return Edit()
         check_queue(spec)
+        if queue_type(spec.table) != CLASSIC:
+            return Edit([self._replicated.found(spec, spec.creations[0])])
         if not is_private:
             return Edit([spec, Home(spec.vhost, spec.name, origin)] if is_homed(spec.table) else [spec])
         self._claims = {key: claim for key, claim in self._claims.items() if claim.until > self._loop.now}
@@ -132,6 +138,8 @@ class Rules:
             return Edit()
         if method.if_unused and record.consumers:
             raise refusals.in_use(record.spec)
+        if record.spec.group:
+            self._replicated.check_majority(record.spec, "delete")
         edit = self._removing(record.key)
         if is_homed(record.arguments):
             edit.removes.append(Home(record.spec.vhost, record.spec.name, "").key)

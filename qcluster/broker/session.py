@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 import attrs
 
 from qcluster.broker import refusals, reply_to
-from qcluster.broker.arguments import check_consumer, check_queue, check_same_queue
+from qcluster.broker.arguments import check_consumer, check_flags, check_queue, check_same_queue
 from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.census import Fetched
+from qcluster.broker.offsets import OFFSET_ARGUMENT, resolve_offset
+from qcluster.broker.queue_options import QUORUM, STREAM
 from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
 from qcluster.broker.subscriptions import Subscription
-from qcluster.loop.pending import Pending
+from qcluster.loop.pending import Pending, sleep
 from qcluster.queues.consumers import Consumer, rank_of
 from qcluster.topology.entities import QueueSpec
 from qcluster.wire import methods
@@ -81,12 +83,15 @@ class Session:
             return QueueStatus(method.queue, 0, 1)
         if not method.passive:
             is_chosen = bool(method.queue)
+            check_flags(method, self.vhost)
             if method.queue.startswith(RESERVED_PREFIX):
                 raise refusals.reserved_name("queue", method.queue)
             method.queue = method.queue or self.new_name("amq.gen-")
             is_new = self._broker.catalog.named(self.vhost, method.queue) is None
             if method.exclusive:
                 await self._declare_private(method, is_chosen)
+            elif is_new and method.arguments.get("x-queue-type") in (QUORUM, STREAM):
+                await self._declare_replicated(method)
             else:
                 await self.change(method)
             if is_new or method.nowait or self._broker.catalog.named(self.vhost, method.queue) is None:
@@ -123,17 +128,26 @@ class Session:
             await self._settled(self._broker.private.unbind(self._queue(method.queue), binding))
 
     async def purge_queue(self, name: str) -> int:
-        return min(await self._broker.census.count(self._queue(name), purge=True), MAX_COUNT)
+        return min(await self._broker.census.count(self._ordinary_queue(name, "queue.purge"), purge=True), MAX_COUNT)
 
     async def delete_queue(self, method: methods.QueueDelete) -> int:
         if self._broker.catalog.named(self.vhost, method.queue) is None:
             await self.change(method)
             return 0
         record = self._queue(method.queue)
+        if record.group is not None:
+            await self._broker.replicated.confirm_majority(record.spec, "delete")
+            if method.if_empty:
+                await self._broker.replicated.await_leader(record)
         messages = await self._broker.census.count(record)
         if method.if_empty and messages:
             raise AmqpError(Reply.PRECONDITION_FAILED, f"{record.spec} not empty")
-        if method.if_empty and record.spec.durable and (absent := self._broker.cluster.absent()):
+        if (
+            method.if_empty
+            and record.spec.durable
+            and not record.spec.group
+            and (absent := self._broker.cluster.absent())
+        ):
             raise AmqpError(Reply.PRECONDITION_FAILED, f"{record.spec} may not be empty: {', '.join(absent)} is absent")
         if method.if_unused and record.consumers:
             raise refusals.in_use(record.spec)
@@ -150,10 +164,24 @@ class Session:
         if reply_to.is_address(method.queue) and record.consumers:
             raise AmqpError(Reply.PRECONDITION_FAILED, f"only the channel that made {record.spec} may consume from it")
         consumer.rank = rank_of(method.arguments.get("x-priority", 0))
-        return self._broker.subscriptions.add(record, consumer, method.exclusive)
+        if record.is_stream and method.no_ack:
+            raise refusals.not_for_streams("automatic acknowledgement", record.spec)
+        if record.is_stream and not consumer.has_prefetch:
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"consumer prefetch count is not set for stream {record.spec}")
+        subscription = self._broker.subscriptions.add(record, consumer, method.exclusive)
+        subscription.offset = method.arguments.get(OFFSET_ARGUMENT)
+        return subscription
 
     async def establish(self, subscription: Subscription) -> None:
         await self._broker.subscriptions.establish(subscription)
+        record = subscription.record
+        while subscription.cursor is not None and record.group is not None and not subscription.is_ended:
+            offset = await resolve_offset(record.group.reader, subscription.offset, self._broker.loop.wall_ms)
+            if offset is not None:
+                subscription.cursor.start(offset)
+                return
+            await self._broker.replicated.await_leader(record)
+            await sleep(self._broker.loop, self._broker.config.tick_s)
 
     async def unsubscribe(self, subscriptions: list[Subscription], has_settled: bool = False) -> None:
         """Deliveries stop at once. With `has_settled`, it also waits for settlements to reach their holders."""
@@ -166,7 +194,7 @@ class Session:
         await self._traffic.propagate()
 
     async def get(self, name: str) -> Fetched | None:
-        return await self._broker.census.get(self._queue(name))
+        return await self._broker.census.get(self._ordinary_queue(name, "basic.get"))
 
     async def close(self) -> None:
         self._is_closed = True
@@ -192,6 +220,20 @@ class Session:
             raise refusals.not_found("queue", self.vhost, name)
         if record.owner and record not in self._private:
             raise refusals.locked(self.vhost, name)
+        return record
+
+    async def _declare_replicated(self, method: methods.QueueDeclare) -> None:
+        spec = spec_of(self.vhost, method, "")
+        check_queue(spec)
+        await self._broker.replicated.confirm_majority(spec, "declare")
+        await self.change(method)
+        if record := self._broker.catalog.named(self.vhost, method.queue):
+            await self._broker.replicated.await_leader(record)
+
+    def _ordinary_queue(self, name: str, operation: str) -> QueueRecord:
+        record = self._queue(name)
+        if record.is_stream:
+            raise refusals.not_for_streams(operation, record.spec)
         return record
 
     async def _declare_private(self, method: methods.QueueDeclare, is_chosen: bool) -> None:

@@ -60,7 +60,7 @@ class Standing:
         self.is_leaving = True
         try:
             await self._enrol(self._name, roster.LEAVING, force)
-            await self._hand_everything_over()
+            await self._hand_everything_over(force)
             await self._sign_off()
         except AmqpError:
             if not self._is_stopping:
@@ -101,18 +101,25 @@ class Standing:
     def _enrol(self, name: str, status: str, force: bool) -> Pending[None]:
         return self._cluster.requests.submit("", Enrol(name, status, force), propagation="all")
 
-    async def _hand_everything_over(self) -> None:
+    async def _hand_everything_over(self, force: bool) -> None:
         grace_ends = self._loop.now + SETTLE_GRACE_S
         while True:
             # Whatever the others sent before they knew of the leave is here once they have answered.
             await self._cluster.traffic.propagate("all")
-            holders = [record.engine.holder for record in self._broker.catalog.all() if not record.owner]
-            if all(holder.is_empty() for holder in holders):
+            records = [record for record in self._broker.catalog.all() if not record.owner]
+            holders = [record.engine.holder for record in records if record.group is None]
+            # A group moves its replica by itself, but only while it has a majority.
+            staying = [record for record in records if record.group is not None and not record.group.is_clear()]
+            is_late = self._loop.now > grace_ends
+            if all(holder.is_empty() for holder in holders) and (not staying or (force and is_late)):
                 return
+            if is_late and not force and (stuck := [each for each in staying if each.group and each.group.is_stuck()]):
+                await self._enrol(self._name, roster.COUNTED, force=True)
+                raise AmqpError(Reply.PRECONDITION_FAILED, f"{stuck[0].spec} has no leader to move its replica")
             if not self._has_keepers():
                 await self._enrol(self._name, roster.COUNTED, force=True)
                 raise AmqpError(Reply.PRECONDITION_FAILED, "the members that were to take the messages have gone")
-            if self._loop.now > grace_ends:
+            if is_late:
                 for holder in holders:
                     holder.reclaim_all()
             await sleep(self._loop, POLL_S)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import attrs
 
 from qcluster.broker.catalog import Catalog, QueueRecord, Registration
@@ -11,6 +13,8 @@ from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
 from qcluster.loop.pending import Pending
 from qcluster.queues.consumers import DEFAULT_RANK, Consumer, rank_of
+from qcluster.queues.cursor import Cursor
+from qcluster.queues.feeder import Feeder
 from qcluster.wire.cluster_methods import Conflict, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -29,15 +33,29 @@ class Subscription:
     is_fed: bool = False
     is_started: bool = False
     is_ended: bool = False
+    # A stream's consumer has its own, which starts at `offset`.
+    cursor: Cursor | None = None
+    offset: object = None
+
+    @property
+    def feeder(self) -> Feeder:
+        return self.record.engine.feeder if self.cursor is None else self.cursor.feeder
+
+    def end(self) -> None:
+        self.is_ended = True
+        if self.cursor is not None:
+            self.cursor.close()
+            if self.record.group is not None:
+                self.record.group.reader.forget(self.cursor)
 
     def start(self) -> None:
         """Let deliveries begin."""
         self.is_started = True
         if self.is_fed:
-            self.record.engine.feeder.start_consumer(self.consumer)
+            self.feeder.start_consumer(self.consumer)
 
     def set_fed(self, is_fed: bool) -> None:
-        feeder = self.record.engine.feeder
+        feeder = self.feeder
         if is_fed and not self.is_fed:
             feeder.add_consumer(self.consumer)
             if self.is_started:
@@ -77,6 +95,8 @@ class Subscriptions:
         self._last_id = max(self._last_id + 1, self._cluster.loop.wall_ms * 1000)
         registration = Registration(self._me, self._last_id, is_exclusive, consumer.rank)
         subscription = Subscription(record, consumer, registration, is_bid=is_exclusive and not record.owner)
+        if record.is_stream:
+            subscription.cursor = Cursor(self._cluster.loop, partial(_fill, record))
         record.consumers[self._me, registration.id] = registration
         self._local.setdefault(record, {})[subscription] = None
         if not subscription.is_bid:
@@ -106,7 +126,7 @@ class Subscriptions:
         if subscription.is_ended:
             return []
         record = subscription.record
-        subscription.is_ended = True
+        subscription.end()
         subscription.set_fed(False)
         del record.consumers[self._me, subscription.registration.id], self._local[record][subscription]
         if not self._local[record]:
@@ -143,7 +163,7 @@ class Subscriptions:
             self._elect(record)
         else:
             subscription.set_fed(True)
-        if not record.owner:
+        if not record.owner and record.group is None:
             record.engine.holder.note_use()
             self._dealing.invite_holders(record.engine)
 
@@ -205,10 +225,15 @@ class Subscriptions:
         self._dealing.forget(record.engine)
         self._active.pop(record, None)
         for subscription in self._local.pop(record, ()):
-            subscription.is_ended = True
+            subscription.end()
             # One that has not started is told by its front end, after the reply that it is waiting for.
             if subscription.is_started:
                 subscription.consumer.cancelled()
+
+
+def _fill(record: QueueRecord, cursor: Cursor) -> None:
+    if record.group is not None:
+        record.group.reader.fill(cursor)
 
 
 def _precedence(registration: Registration) -> tuple[int, int, str]:

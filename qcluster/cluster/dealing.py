@@ -67,6 +67,8 @@ class Dealing:
             self.inbox(queue, lane)
 
     def inbox(self, queue: Queue, lane: Lane) -> Inbox:
+        if queue.checkout is not None:
+            return queue.checkout
         inboxes = self._inboxes[lane]
         if queue not in inboxes:
             inboxes[queue] = RemoteInbox(queue, lane)
@@ -105,7 +107,7 @@ class Dealing:
 
     def _on_deal(self, lane: Lane, deal: Deal) -> None:
         queue = self._queues.get(deal.queue)
-        if queue is not None:
+        if queue is not None and _is_holder(lane, queue):
             queue.feeder.receive(self.inbox(queue, lane), unpack_messages(deal.messages))
             queue.schedule()
 
@@ -116,7 +118,7 @@ class Dealing:
 
     def _on_recall(self, lane: Lane, recall: Recall) -> None:
         queue = self._queues.get(recall.queue)
-        if queue is not None:
+        if queue is not None and _is_holder(lane, queue):
             queue.feeder.give_back(self.inbox(queue, lane))
         lane.send(Recalled(recall.queue))
 
@@ -130,9 +132,14 @@ class Dealing:
         if queue is None:
             respond(None)
         else:
-            queue.holder.gather(partial(self._answer_take, queue, lane, respond))
+            queue.holder.gather(partial(self._answer_take, queue, lane, respond), True)
 
     def _answer_take(self, queue: Queue, lane: Lane, respond: Respond) -> None:
         is_wanted = lane.is_open and not queue.is_closed
         message = queue.holder.take_for(self.outlet(queue, lane)) if is_wanted else None
         respond(None if message is None else Deal(queue.id, pack_messages([message])))
+
+
+def _is_holder(lane: Lane, queue: Queue) -> bool:
+    """A quorum queue's earlier leader may not know yet that it is one."""
+    return queue.checkout is None or queue.checkout.source == lane.name

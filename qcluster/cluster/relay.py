@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Final, final
+from typing import final
 
 from librt.strings import BytesWriter
 
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Traffic
-from qcluster.loop.loop import Batcher
+from qcluster.queues.credit import CREDIT_BYTES, Credit
 from qcluster.queues.queue import Queue
 from qcluster.queues.receipts import Confirms
 from qcluster.queues.targets import Targets
 from qcluster.storage.receipt import Receipt
 from qcluster.wire.cluster_methods import Relay, Relayed
 from qcluster.wire.message import Message, unpack_messages, write_record
-
-# Publishers wait while this much is unconfirmed for one set of queues on one member.
-CREDIT_BYTES: Final = 4 << 20
 
 
 @final
@@ -35,7 +31,7 @@ class Proxy:
 
 
 @final
-class RelaySender(Batcher):
+class RelaySender(Credit):
     def __init__(self, lane: Lane) -> None:
         super().__init__(lane.loop)
         self._lane = lane
@@ -44,7 +40,6 @@ class RelaySender(Batcher):
         self._oldest = 1
         self._unconfirmed: dict[int, tuple[Receipt | None, bytes, int]] = {}
         self.owed_bytes: dict[bytes, int] = {}
-        self._blocked: list[Callable[[], object]] = []
         self._batch = BytesWriter()
         self._batch_for: Proxy | None = None
 
@@ -69,9 +64,6 @@ class RelaySender(Batcher):
         self.owed_bytes[proxy.queues] = owed
         return owed < CREDIT_BYTES
 
-    def when_credited(self, callback: Callable[[], object]) -> None:
-        self._blocked.append(callback)
-
     def flush(self) -> None:
         proxy = self._batch_for
         if proxy is not None:
@@ -92,10 +84,7 @@ class RelaySender(Batcher):
                     receipt.release(accepted)
         while self._oldest <= self._sent and self._oldest not in self._unconfirmed:
             self._oldest += 1
-        blocked = self._blocked
-        self._blocked = []
-        for callback in blocked:
-            self.loop.soon(callback)
+        self.wake_publishers()
 
     def close(self) -> None:
         self.is_open = False
@@ -140,10 +129,10 @@ class Relays:
         is_handover: bool = relay.handover
         for message in unpack_messages(relay.messages):
             receipt = confirms.issue() if targets.needs_receipt(message) else None
-            if not is_handover:
-                targets.enqueue(message, receipt)
-            elif targets.queues:
+            if is_handover and targets.queues and targets.queues[0].intake is None:
                 targets.queues[0].holder.adopt(message, receipt)
+            else:
+                targets.enqueue(message, receipt)
             if receipt is None:
                 confirms.accept_next()
             else:

@@ -24,6 +24,7 @@ class Consumer:
 
     def __init__(self) -> None:
         self.rank = DEFAULT_RANK
+        self.has_prefetch = False
         # Kept by the rotation.
         self.is_started = False
         self.is_in_line = False

@@ -52,10 +52,14 @@ class Feeder:
 
     def remove_inbox(self, inbox: Inbox) -> None:
         """Its holder is gone, and will deal these messages again."""
-        self._waiting -= inbox.waiting()
+        self.drop_waiting(inbox)
         inbox.is_closed = True
-        inbox.messages.clear()
         self.inboxes.remove(inbox)
+
+    def drop_waiting(self, inbox: Inbox) -> None:
+        self._waiting -= inbox.waiting()
+        inbox.messages.clear()
+        inbox.reset()
 
     def receive(self, inbox: Inbox, messages: list[Message]) -> None:
         inbox.messages.extend(messages)
@@ -99,7 +103,7 @@ class Feeder:
             self._report_orphans()
         else:
             for inbox in self.inboxes:
-                inbox.offer_nothing()
+                inbox.offer_nothing(self.rotation.size)
 
     def watch(self) -> None:
         """Arrange a check if messages wait, or if holders believe in room that is not there."""

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import final
 
 from qcluster.loop.loop import Batcher
-from qcluster.queues.limits import EXPIRED, NEVER, REJECTED_REASON, Limits
+from qcluster.queues.custody import Custody
+from qcluster.queues.limits import DELIVERY_LIMIT, EXPIRED, NEVER, REJECTED_REASON, Limits
 from qcluster.queues.outlet import Outlet
 from qcluster.queues.settlement import ACKED, REJECTED, REQUEUED, Run
 from qcluster.storage.backlog import Backlog
@@ -30,11 +31,13 @@ class Holder:
         self.handing_over = 0
         self.appended_at = 0.0
         self.on_first_use: Callable[[], object] | None = None
+        # Set on the leader of a quorum queue.
+        self.custody: Custody | None = None
         self._queue = queue
         self._is_closed = False
         self._cursor = 0
         self._turns_taken = 0
-        self._gatherers: list[tuple[list[Outlet], Callable[[], object]]] = []
+        self._gatherers: list[tuple[list[Outlet], Callable[[], object], bool]] = []
 
     def enqueue(self, message: Message, receipt: Receipt | None) -> None:
         limits = self.limits
@@ -65,13 +68,18 @@ class Holder:
     def remove_outlet(self, outlet: Outlet) -> None:
         """Its member is gone. Any of its unsettled messages may have been delivered."""
         self.outlets.remove(outlet)
-        self._reclaim(outlet)
+        self.reclaim(outlet)
         self.recalled(outlet)
+
+    def reclaim(self, outlet: Outlet) -> None:
+        messages = list(outlet.unsettled.values())
+        outlet.unsettled.clear()
+        self.backlog.restore([message for message in messages if self._may_return(message)])
 
     def reclaim_all(self) -> None:
         """Stop waiting for settlements. A message that is acked after all is delivered twice."""
         for outlet in self.outlets:
-            self._reclaim(outlet)
+            self.reclaim(outlet)
         self._queue.schedule()
 
     def is_empty(self) -> bool:
@@ -96,8 +104,7 @@ class Holder:
                     self.backlog.settle(message)
                 elif outcome == REJECTED:
                     self.limits.drop(message, REJECTED_REASON)
-                else:
-                    message.redelivered = message.redelivered or outcome == REQUEUED
+                elif outcome != REQUEUED or self._may_return(message):
                     back.append(message)
         if back:
             self.backlog.restore(back)
@@ -105,7 +112,8 @@ class Holder:
 
     def deal(self) -> bool:
         """Deal what the outlets have credit for. Returns whether that was anything."""
-        if self.hand_over is not None:
+        custody = self.custody
+        if self.hand_over is not None or (custody is not None and not custody.is_open()):
             return False
         self._recall_stuck()
         if self._gatherers:
@@ -128,10 +136,14 @@ class Holder:
             if limits.may_expire and limits.deadline_ms(message) < self._queue.loop.wall_ms:
                 limits.drop(message, EXPIRED)
                 continue
+            if custody is not None and not self._release(custody, message):
+                break
             outlet.put(message)
             self._turns_taken += 1
             dealt = True
         if dealt:
+            if custody is not None:
+                custody.schedule()
             for outlet in self.outlets:
                 if outlet.batch:
                     batch = outlet.batch
@@ -141,6 +153,8 @@ class Holder:
 
     def tidy(self) -> None:
         """See to what could not be dealt."""
+        if self.custody is not None and not self.custody.is_open():
+            return
         if self.hand_over is not None:
             self._recall_stuck()
             self.hand_over()
@@ -152,47 +166,80 @@ class Holder:
     def take_for(self, outlet: Outlet) -> Message | None:
         """The next message, for a basic.get on the outlet's member. It needs no credit."""
         message = self.backlog.take()
-        if message is not None:
-            outlet.unsettled[message.seq] = message
-            self._queue.schedule()
+        if message is None or (self.custody is not None and not self._release(self.custody, message)):
+            return None
+        outlet.unsettled[message.seq] = message
+        self._queue.schedule()
         return message
 
-    def gather(self, callback: Callable[[], object]) -> None:
+    def gather(self, callback: Callable[[], object], will_take: bool = False) -> None:
         """Call `callback` once every inbox is back, what is due is dropped, and the next message is in memory."""
         if self._is_closed:
             callback()
             return
         awaited = [outlet for outlet in self.outlets if outlet.is_recalling or outlet.may_have_inbox()]
-        self._gatherers.append((awaited, callback))
+        self._gatherers.append((awaited, callback, will_take))
         for outlet in awaited.copy():
             self._recall(outlet)
         self._queue.schedule()
 
     def recalled(self, outlet: Outlet) -> None:
         outlet.inbox_returned()
-        for awaited, _ in self._gatherers:
+        for awaited, _, _ in self._gatherers:
             if outlet in awaited:
                 awaited.remove(outlet)
         self._queue.schedule()
 
+    def step_down(self) -> None:
+        """This member no longer leads the queue's group."""
+        self.custody = None
+        self.backlog.unmount()
+        self._let_go()
+
+    def give_up_backlog(self) -> Backlog:
+        """Before `close`, which would delete it."""
+        self.reclaim_all()
+        backlog = self.backlog
+        self.backlog = Backlog([], 0, False, self._queue)
+        return backlog
+
     def close(self) -> None:
         self._is_closed = True
-        self.limits.close()
         self.backlog.delete()
+        self._let_go()
+        self.outlets = []
+
+    def _let_go(self) -> None:
+        self.limits.close()
         for outlet in self.outlets:
             outlet.unsettled.clear()
-        self.outlets = []
+            outlet.reset()
         gatherers = self._gatherers
         self._gatherers = []
-        for _, callback in gatherers:
+        for _, callback, _ in gatherers:
             callback()
 
-    def _reclaim(self, outlet: Outlet) -> None:
-        messages = list(outlet.unsettled.values())
-        outlet.unsettled.clear()
-        for message in messages:
-            message.redelivered = True
-        self.backlog.restore(messages)
+    def _may_return(self, message: Message) -> bool:
+        message.redelivered = True
+        if self.custody is None or self.custody.may_return(message):
+            return True
+        self.limits.drop(message, DELIVERY_LIMIT)
+        return False
+
+    def _release(self, custody: Custody, message: Message) -> bool:
+        """Puts the message back if the group has yet to allow for it."""
+        if not custody.allows(message):
+            self.backlog.restore([message])
+            return False
+        if message.redelivered:
+            custody.label(message)
+        return True
+
+    def _has_next(self, will_take: bool) -> bool:
+        head = self.backlog.peek()
+        if head is None:
+            return self.backlog.count == 0
+        return not will_take or self.custody is None or self.custody.allows(head)
 
     def _append(self, message: Message, receipt: Receipt | None) -> None:
         if message.ttl_ms != NO_TTL:
@@ -205,12 +252,12 @@ class Holder:
     def _answer_gatherers(self, now_ms: int) -> None:
         waiting = self._gatherers
         self._gatherers = []
-        for awaited, callback in waiting:
+        for awaited, callback, will_take in waiting:
             is_tidy = not awaited and (self.hand_over is not None or self.limits.enforce(now_ms))
-            if is_tidy and (self.backlog.count == 0 or self.backlog.peek() is not None):
+            if is_tidy and self._has_next(will_take):
                 callback()
             else:
-                self._gatherers.append((awaited, callback))
+                self._gatherers.append((awaited, callback, will_take))
 
     def _recall(self, outlet: Outlet) -> None:
         if not outlet.is_recalling:

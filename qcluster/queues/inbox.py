@@ -48,6 +48,9 @@ class Inbox:
         self.taken_bytes += message.size()
         return message
 
+    def hold(self, seq: int) -> None:
+        """A basic.get has this message, which did not come through the inbox."""
+
     def settle(self, seq: int, outcome: int) -> None:
         if self._run_count and (outcome != self._run_outcome or seq != self._run_first + self._run_count):
             self._end_run()
@@ -77,7 +80,7 @@ class Inbox:
         ):
             self.grant(count_limit, consumers, rank, False)
 
-    def offer_nothing(self) -> None:
+    def offer_nothing(self, consumers: int) -> None:
         """There is no room just now. Room usually returns at once, so this is not worth a frame."""
 
     def retract(self, consumers: int, stuck: bool) -> None:
@@ -94,6 +97,12 @@ class Inbox:
     def forget_grant(self) -> None:
         self._count_limit = 0
         self.is_stuck = False
+
+    def reset(self) -> None:
+        """Start the counts again, for another holder."""
+        self.received_count = self.taken_count = self.taken_bytes = self.watermark = 0
+        self._byte_limit = self._consumers = self._rank = 0
+        self.forget_grant()
 
     def is_reported_orphaned(self) -> bool:
         return self.is_stuck and self._consumers == 0

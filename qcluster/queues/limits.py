@@ -18,6 +18,7 @@ MAX_DROPS: Final = 2048
 EXPIRED: Final = "expired"
 MAXLEN: Final = "maxlen"
 REJECTED_REASON: Final = "rejected"
+DELIVERY_LIMIT: Final = "delivery_limit"
 
 
 @final
@@ -48,10 +49,10 @@ class Limits:
             ttl_ms = message.ttl_ms
         return NEVER if ttl_ms == NO_TTL else message.arrived_ms + ttl_ms
 
-    def would_overflow(self, message: Message) -> bool:
+    def would_overflow(self, message: Message, more_count: int = 0, more_bytes: int = 0) -> bool:
         backlog = self._backlog
-        return (self.max_count != NO_LIMIT and backlog.count >= self.max_count) or (
-            self.max_bytes != NO_LIMIT and backlog.body_bytes + len(message.body) > self.max_bytes
+        return (self.max_count != NO_LIMIT and backlog.count + more_count >= self.max_count) or (
+            self.max_bytes != NO_LIMIT and backlog.body_bytes + more_bytes + len(message.body) > self.max_bytes
         )
 
     def refuse(self, message: Message) -> None:
@@ -76,8 +77,9 @@ class Limits:
             self.dying += 1
             self.dead_letter(message, reason, True)
 
-    def buried(self, message: Message) -> None:
-        self._backlog.settle(message)
+    def buried(self, message: Message, generation: int) -> None:
+        if generation == self._backlog.generation:
+            self._backlog.settle(message)
         self.dying -= 1
         self._queue.schedule()
 

@@ -42,6 +42,12 @@ class Outlet:
         self.taken_count = self.dealt_count
         self.count_limit = 0
 
+    def reset(self) -> None:
+        """Start the counts again, as the inbox does when a queue has a new leader."""
+        self.dealt_count = self.dealt_bytes = 0
+        self.is_recalling = False
+        self.granted(0, 0, 0, 0, 0, False)
+
     def untaken(self) -> list[Message]:
         """The messages that were dealt last, as many as may still be in the inbox."""
         return list(islice(reversed(self.unsettled.values()), self.dealt_count - self.taken_count))

@@ -5,29 +5,48 @@ from __future__ import annotations
 from typing import final
 
 from qcluster.loop.loop import Batcher, Loop
+from qcluster.queues.checkout import Checkout
 from qcluster.queues.feeder import Feeder
 from qcluster.queues.holder import Holder
 from qcluster.queues.inbox import Inbox
+from qcluster.queues.intake import Intake
 from qcluster.queues.outlet import Outlet
 from qcluster.queues.settlement import Run
+from qcluster.storage.backlog import Backlog
 from qcluster.storage.store import MessageStore
 from qcluster.wire.message import Message
 
 
 @final
 class Queue(Batcher):
-    def __init__(self, loop: Loop, store: MessageStore, ids: tuple[str, ...], is_durable: bool, levels: int) -> None:
+    def __init__(
+        self, loop: Loop, store: MessageStore, ids: tuple[str, ...], is_durable: bool, levels: int, is_replicated: bool
+    ) -> None:
         super().__init__(loop)
         # What other members know it by.
         self.id = ids[0]
         self.is_durable = is_durable
         self.is_closed = False
-        self.holder = Holder(self, store.open(ids, is_durable, levels, self))
+        backlog = store.open(ids, is_durable, levels, self)
+        # A replicated queue takes publishes through its intake. Its holder has messages only on the group's leader.
+        self.intake = Intake(loop) if is_replicated else None
+        self.checkout: Checkout | None = None
+        # The messages of a classic queue that had the same name. They are to move to the replicated one.
+        self.leftovers = [backlog] if is_replicated else []
+        self.holder = Holder(self, Backlog([], 0, True, self) if is_replicated else backlog)
         self.feeder = Feeder(self)
         self.local_outlet: Outlet = _LocalOutlet(self)
         self.local_inbox: Inbox = _LocalInbox(self)
         self.holder.outlets.append(self.local_outlet)
         self.feeder.inboxes.append(self.local_inbox)
+
+    def renew_checkout(self) -> Checkout:
+        """What consumers hold from the old one can no longer be settled."""
+        self.feeder.remove_inbox(self.local_inbox)
+        checkout = Checkout(self)
+        self.checkout = self.local_inbox = checkout
+        self.feeder.inboxes.append(checkout)
+        return checkout
 
     def flush(self) -> None:
         if self.is_closed:
@@ -45,6 +64,10 @@ class Queue(Batcher):
         self.is_closed = True
         self.feeder.close()
         self.holder.close()
+        if self.intake is not None:
+            self.intake.close()
+        for backlog in self.leftovers:
+            backlog.delete()
 
 
 @final
@@ -71,9 +94,9 @@ class _LocalInbox(Inbox):
         # Telling the holder costs nothing here, so it always knows exactly.
         self.grant(self.taken_count + room, consumers, rank, False)
 
-    def offer_nothing(self) -> None:
+    def offer_nothing(self, consumers: int) -> None:
         if self.has_open_grant():
-            self.retract(self._queue.feeder.rotation.size, False)
+            self.retract(consumers, False)
 
     def send_settlements(self, runs: list[Run]) -> None:
         self._queue.holder.settle(self._queue.local_outlet, runs)

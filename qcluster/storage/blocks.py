@@ -15,9 +15,15 @@ SETTLED: Final = 2
 MARK: Final = 3
 # The member stopped in good order.
 CLOSED: Final = 4
+# These three make up the logs of replicas.
+VOTE: Final = 5
+ENTRY: Final = 6
+SNAPSHOT: Final = 7
 
-# Flags.
+# Flags: of messages, of a vote, and of a snapshot.
 HAS_TTL: Final = 1
+DAMAGED: Final = 1
+REPLACES_LOG: Final = 1
 
 MAGIC: Final = b"QB"
 _HEAD: Final = struct.Struct(">2sBBBBIIqqIIq")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.strings import BytesWriter, read_i64_be, read_u16_be, read_u32_be
+from librt.strings import BytesWriter, read_i64_be, read_u16_be, read_u32_be, write_i64_be
 
 from qcluster.storage.blocks import HAS_TTL, MESSAGES, Block
 from qcluster.storage.ranges import Ranges
-from qcluster.wire.message import PERSISTENT_FLAG, RECORD_HEAD_BYTES
+from qcluster.wire.message import NO_TTL, PERSISTENT_FLAG, RECORD_HEAD_BYTES
 
 # Records are gathered into blocks of about this size, which is also how much is read to get at one of them.
 BLOCK_BYTES: Final = 128 << 10
@@ -58,9 +58,7 @@ class Extent:
         run = 0
         at = 0
         while at < len(data):
-            body_bytes = int(read_u32_be(data, at + 32))
-            end = at + RECORD_HEAD_BYTES + int(read_u16_be(data, at + 26)) + int(read_u32_be(data, at + 28))
-            end += body_bytes
+            end = _record_end(data, at)
             seq = int(read_i64_be(data, at))
             while run < len(runs) and runs[run][1] <= seq:
                 run += 1
@@ -70,7 +68,7 @@ class Extent:
                 out.write(data[at:end])
                 if is_durable and data[at + 24] & PERSISTENT_FLAG:
                     self.count += 1
-                    self.body_bytes += body_bytes
+                    self.body_bytes += int(read_u32_be(data, at + 32))
             at = end
         return out.getvalue()
 
@@ -112,3 +110,30 @@ def first_ending_after(extents: list[Extent], seq: int) -> int:
         else:
             high = middle
     return low
+
+
+def stamp_records(records: bytes, first: int, now_ms: int) -> tuple[Extent, bytes]:
+    """Number records from `first`, and mark them as arrived now and as persistent."""
+    extent = Extent(first, first)
+    extent.newest_ms = now_ms
+    out = BytesWriter()
+    at = 0
+    while at < len(records):
+        end = _record_end(records, at)
+        write_i64_be(out, extent.end)
+        write_i64_be(out, now_ms)
+        flags_at = len(out) + 8
+        out.write(records[at + 16 : end])
+        out[flags_at] = records[at + 24] | PERSISTENT_FLAG
+        extent.end += 1
+        extent.body_bytes += int(read_u32_be(records, at + 32))
+        if int(read_i64_be(records, at + 16)) != NO_TTL:
+            extent.has_ttl = True
+        at = end
+    extent.count = extent.end - first
+    return extent, out.getvalue()
+
+
+def _record_end(records: bytes, at: int) -> int:
+    lengths = int(read_u16_be(records, at + 26)) + int(read_u32_be(records, at + 28))
+    return at + RECORD_HEAD_BYTES + lengths + int(read_u32_be(records, at + 32))

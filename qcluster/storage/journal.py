@@ -50,6 +50,7 @@ class Journal(Batcher):
         # What the sources have collected.
         self.open_bytes = 0
         self.is_full = False
+        self.wants_checkpoint = False
         self.busy_since: float | None = None
         self.on_activity: Callable[[], object] = _nothing
         self._disk = disk

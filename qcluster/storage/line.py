@@ -8,6 +8,7 @@ from typing import Final, final
 
 from qcluster.loop.loop import Batcher
 from qcluster.storage.extent import Extent
+from qcluster.storage.ranges import Ranges
 from qcluster.storage.shelf import Shelf
 from qcluster.wire.message import Message, unpack_messages
 
@@ -48,11 +49,12 @@ class Line:
         # Every waiting message below this is in `_ready`, and every later one is on the shelf.
         self._loaded_end = shelf.next
         self._is_reading = False
-        extents = shelf.stored + shelf.fresh
-        if extents:
-            self._loaded_end = extents[0].first
-            for extent in extents:
-                self._count(extent.count, extent.body_bytes)
+        self._is_closed = False
+
+    def extend(self, first: int, count: int, body_bytes: int) -> None:
+        """Take on messages that are on the shelf already."""
+        self._loaded_end = min(self._loaded_end, first)
+        self._count(count, body_bytes)
 
     def append(self, message: Message, is_durable: bool) -> None:
         shelf = self.shelf
@@ -98,14 +100,21 @@ class Line:
         messages.sort(key=_seq_of, reverse=True)
         self._ready.extendleft(messages)
 
-    def purge(self) -> None:
+    def empty(self) -> Ranges:
+        """Returns the numbers that were waiting, to be settled."""
+        waiting = Ranges()
         for message in self._ready:
-            self.shelf.settle(message.seq & SEQ_MASK)
-        self.shelf.settle_range(self._loaded_end, self.shelf.next)
+            waiting.add(message.seq & SEQ_MASK, (message.seq & SEQ_MASK) + 1)
+        waiting.add(self._loaded_end, self.shelf.next)
         self._loaded_end = self.shelf.next
         self._ready.clear()
         self._charge(-self._ready_bytes)
         self._count(-self.count, -self._body_bytes)
+        return waiting
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.empty()
 
     def _has_room(self) -> bool:
         stock = self._stock
@@ -143,7 +152,7 @@ class Line:
     def _loaded(self, extents: list[Extent], payloads: list[bytes | None]) -> None:
         self._is_reading = False
         for extent, payload in zip(extents, payloads, strict=True):
-            if self._loaded_end < extent.end and self._has_room():
+            if self._loaded_end < extent.end and self._has_room() and not self._is_closed:
                 self._decode(extent, payload)
         self._owner.schedule()
 

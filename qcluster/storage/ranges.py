@@ -49,6 +49,9 @@ class Ranges:
     def count_missing(self, first: int, end: int) -> int:
         return sum(high - low for low, high in self.missing(first, end))
 
+    def runs(self) -> list[tuple[int, int]]:
+        return [(self.edges[at], self.edges[at + 1]) for at in range(0, len(self.edges), 2)]
+
     def end(self) -> int:
         return self.edges[-1] if self.edges else 0
 

@@ -8,12 +8,15 @@ from functools import partial
 
 from qcluster.storage.blocks import (
     CLOSED,
+    ENTRY,
     FORMAT,
     HEADER_BYTES,
     MARK,
     MESSAGES,
     PREAMBLE_BYTES,
     SETTLED,
+    SNAPSHOT,
+    VOTE,
     Block,
     FileImage,
     format_of,
@@ -22,6 +25,7 @@ from qcluster.storage.disk import Disk, DiskFullError, StorageError
 from qcluster.storage.extent import Extent, extent_of
 from qcluster.storage.files import JOURNAL, SCRATCH, SEGMENT, Bad, parse_name, scan, set_aside
 from qcluster.storage.ranges import unpack_ranges
+from qcluster.storage.replica_log import LogReplay, ReplicaLog, is_replica_owner
 from qcluster.storage.segments import Segment, read_extent
 from qcluster.storage.shelf import Shelf, Stock
 
@@ -39,6 +43,11 @@ class Recovery:
         self.next_number = max((number for number, _ in self._files.values()), default=0) + 1
         self._stored: dict[Shelf, dict[int, Extent]] = {}
         self._journalled: dict[Shelf, list[Block]] = {}
+        self.logs: list[ReplicaLog] = []
+        self._replays: dict[bytes, LogReplay] = {}
+        # Whose blocks are damaged. None stands for anyone's.
+        self._damaged: set[bytes | None] = set()
+        self._is_journal_damaged = False
         self._was_closed = False
         for name in self._files:
             found = format_of(disk.read(name, 0, PREAMBLE_BYTES))
@@ -58,18 +67,22 @@ class Recovery:
         # A kill may have come between a segment's rename and its sync, and a journal is about to go on its word.
         if self._files:
             self._disk.sync_folder()
-        for shelf in self.shelves.values():
-            self._fill(shelf)
-            stock.floor = max(stock.floor, shelf.next)
+        for key, shelf in list(self.shelves.items()):
+            if is_replica_owner(shelf.owner):
+                self._fill_replica(self.shelves.pop(key))
+            else:
+                self._fill(shelf)
+                stock.floor = max(stock.floor, shelf.next)
 
     def _names(self, kind: str) -> list[str]:
         return [name for name, (_, each) in self._files.items() if each == kind]
 
     def _shelf(self, stock: Stock, block: Block) -> Shelf:
-        key = (block.owner, block.level)
+        # In an entry, that field has the entry's kind.
+        key = (block.owner, 0 if block.kind == ENTRY else block.level)
         if key not in self.shelves:
-            self.shelves[key] = Shelf(stock, block.owner, block.level, 0)
-            self.shelves[key].is_journalled = True
+            self.shelves[key] = Shelf(stock, *key, 0)
+            self.shelves[key].is_journalled = not is_replica_owner(block.owner)
         return self.shelves[key]
 
     def _read_segment(self, stock: Stock, name: str) -> None:
@@ -80,6 +93,7 @@ class Recovery:
             if isinstance(item, Bad):
                 set_aside(self._disk, name, item)
                 segment.is_damaged = True
+                self._damaged.add(item.owner)
             elif item.kind == MESSAGES:
                 shelf = self._shelf(stock, item)
                 segment.shelves[shelf] = None
@@ -89,6 +103,7 @@ class Recovery:
         if item is None or (isinstance(item, Block) and item.kind != MARK):
             set_aside(self._disk, name, Bad(segment.size, segment.size))
             segment.is_damaged = True
+            self._damaged.add(None)
 
     def _read_journal(self, stock: Stock, name: str) -> None:
         data = self._disk.read(name, 0, self._disk.size(name))
@@ -106,6 +121,8 @@ class Recovery:
                 self._replay(stock, item)
             elif at < synced:
                 set_aside(self._disk, name, item)
+                self._damaged.add(item.owner)
+                self._is_journal_damaged = True
             else:
                 log.info("cutting an unfinished write from %s at offset %d", self._disk.describe(name), item.offset)
                 end = item.offset
@@ -128,6 +145,20 @@ class Recovery:
             shelf.seen_end = max(shelf.seen_end, block.end)
             for first, end in unpack_ranges(block.payload):
                 shelf.settled().add(first, end)
+        elif block.kind in (VOTE, ENTRY, SNAPSHOT):
+            if block.owner not in self._replays:
+                self._replays[block.owner] = LogReplay(self._shelf(stock, block))
+            self._replays[block.owner].add(block)
+
+    def _fill_replica(self, shelf: Shelf) -> None:
+        """What is settled is in its snapshot and log, which are for the layers above to read."""
+        is_damaged = not self._damaged.isdisjoint((None, shelf.owner))
+        # Without a log, its blocks in segments are left from a replica that was removed.
+        if shelf.owner in self._replays or (is_damaged and self._is_journal_damaged):
+            self.logs.append(self._replays.get(shelf.owner, LogReplay(shelf)).finish(is_damaged))
+            for _, extent in sorted(self._stored.get(shelf, {}).items()):
+                shelf.stored.append(extent)
+                self.segments[extent.segment].extents[extent] = shelf
 
     def _fill(self, shelf: Shelf) -> None:
         settled = shelf.settled()

@@ -79,8 +79,9 @@ class Segments:
         live = [
             (shelf, extent, extent.live_part(payload or b"", shelf.settled()))
             for (shelf, extent), payload in zip(extents, payloads, strict=True)
+            if not shelf.settled().covers(extent.first, extent.end)
         ]
-        if await self._write(live):
+        if not live or await self._write(live):
             for segment in segments:
                 segment.extents.clear()
             await self.remove_dead()
@@ -149,11 +150,13 @@ class Segments:
         ]
 
         def note_damage() -> None:
-            for segment, (_, extent), payload in zip(segments, extents, payloads.result(), strict=True):
+            for segment, (shelf, extent), payload in zip(segments, extents, payloads.result(), strict=True):
                 if payload is None and segment is not None:
                     segment.is_damaged = True
                     if self.all.get(extent.segment) is segment:
                         extent.length = extent.crc = 0
+                if not payload and shelf.on_damage and not shelf.settled().covers(extent.first, extent.end):
+                    shelf.on_damage(extent)
 
         payloads = self._run(lambda: [_read(self._disk, place) if place else b"" for place in places])
         payloads.when_done(note_damage)

@@ -56,6 +56,8 @@ class Shelf(Source):
         self.fresh: list[Extent] = []
         # Whether a start may find messages of it, and so must find its settlements.
         self.is_journalled = False
+        # A replica is told of damage, since it must not go on without those messages.
+        self.on_damage: Callable[[Extent], object] | None = None
         self._settled = Ranges()
         self._settled.add(0, first)
         self._unsaved = Ranges()
@@ -106,6 +108,18 @@ class Shelf(Source):
         self.stock.fresh_bytes += extent.length + EXTENT_OVERHEAD_BYTES
         self.stock.with_fresh[self] = None
 
+    def held_end(self) -> int:
+        """A replica has every unsettled message below this, even if its log has not got that far."""
+        extents = self.fresh or self.stored
+        return max(self.next, extents[-1].end) if extents else self.next
+
+    def holes(self) -> list[tuple[int, int]]:
+        """Unsettled numbers that no extent has."""
+        held = Ranges()
+        for extent in self.stored + self.fresh:
+            held.add(extent.first, extent.end)
+        return [hole for first, end in self.settled().missing(0, self.next) for hole in held.missing(first, end)]
+
     def settle(self, seq: int) -> None:
         if seq != self._run_end:
             self._end_run()
@@ -141,7 +155,8 @@ class Shelf(Source):
 
     def restate(self) -> None:
         """Journal every settlement again, so that older journals can go."""
-        self.journal.add(self._settlements(self.settled()), False)
+        if self.is_journalled:
+            self.journal.add(self._settlements(self.settled()), False)
 
     def extents_from(self, seq: int, limit: int) -> list[Extent]:
         """The first few that may have records from `seq` on."""
@@ -180,7 +195,7 @@ class Shelf(Source):
         return joined
 
     def delete(self) -> None:
-        self.settle_range(0, self.next)
+        self.settle_range(0, self.held_end())
         self.stock.floor = max(self.stock.floor, self.next)
 
     def _has_records(self) -> bool:

@@ -16,6 +16,7 @@ from qcluster.storage.blocks import CLOSED, Block
 from qcluster.storage.disk import Disk, StorageError
 from qcluster.storage.journal import Journal
 from qcluster.storage.recovery import Recovery
+from qcluster.storage.replica_log import ReplicaLog, replica_owner
 from qcluster.storage.segments import Segments
 from qcluster.storage.shelf import Shelf, Stock
 from qcluster.storage.upkeep import Upkeep
@@ -43,6 +44,7 @@ class MessageStore:
         self._upkeep = Upkeep(loop, self._stock, self._segments, recovery.journals, segment_bytes, memory_bytes // 4)
         self._upkeep.on_pressure = lambda: self.on_pressure()  # noqa: PLW0108 - it is set later
         self._upkeep.note_free_bytes(free_bytes)
+        self._upkeep.logs = dict.fromkeys(recovery.logs)
 
     @property
     def blocked(self) -> str:
@@ -72,6 +74,18 @@ class MessageStore:
     def discard(self, queue_id: str) -> None:
         for shelf in self._unclaimed.pop(queue_id):
             shelf.delete()
+
+    def logs(self) -> list[ReplicaLog]:
+        return list(self._upkeep.logs)
+
+    def create_log(self, lineage: str, replica: str) -> ReplicaLog:
+        log = ReplicaLog(Shelf(self._stock, replica_owner(lineage, replica), 0, 0))
+        self._upkeep.logs[log] = None
+        return log
+
+    def remove_log(self, log: ReplicaLog) -> None:
+        del self._upkeep.logs[log]
+        log.shelf.delete()
 
     def close(self, done: Callable[[], object]) -> None:
         """Record which messages were never dealt, so that the next start need not flag them."""

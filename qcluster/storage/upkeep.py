@@ -8,7 +8,9 @@ from functools import partial
 
 from qcluster.loop.loop import Loop, Timer
 from qcluster.loop.pending import Pending, spawn
+from qcluster.storage.blocks import Block
 from qcluster.storage.extent import Extent
+from qcluster.storage.replica_log import ReplicaLog
 from qcluster.storage.segments import Segment, Segments
 from qcluster.storage.shelf import EXTENT_OVERHEAD_BYTES, Shelf, Stock
 
@@ -30,6 +32,7 @@ class Upkeep:
     ) -> None:
         self.blocked = ""
         self.is_behind = False
+        self.logs: dict[ReplicaLog, None] = {}
         self.on_pressure: Callable[[], object] = lambda: None
         self._loop = loop
         self._stock = stock
@@ -90,7 +93,7 @@ class Upkeep:
         blocked = "low on disk space" if is_full else ""
         is_behind = (
             journal.unwritten_bytes + journal.open_bytes > self._segment_bytes
-            or journal.size - self._restated_bytes > MAX_JOURNAL * self._segment_bytes
+            or self._is_journal_over(MAX_JOURNAL * self._segment_bytes)
             or self._stock.fresh_bytes > 2 * self._fresh_limit
         )
         if blocked != self.blocked:
@@ -100,7 +103,10 @@ class Upkeep:
             self.on_pressure()
 
     def _is_urgent(self) -> bool:
-        return self._stock.fresh_bytes > self._fresh_limit or self._is_journal_over(self._segment_bytes)
+        return self._stock.fresh_bytes > self._fresh_limit or self._needs_checkpoint()
+
+    def _needs_checkpoint(self) -> bool:
+        return self._journal.wants_checkpoint or self._is_journal_over(self._segment_bytes)
 
     def _is_journal_over(self, size: float) -> bool:
         return not self._journal.is_full and self._journal.size > size + 2 * self._restated_bytes
@@ -115,7 +121,7 @@ class Upkeep:
             if self._is_due:
                 self._is_due = False
                 await self._tidy()
-            elif self._is_journal_over(self._segment_bytes):
+            elif self._needs_checkpoint():
                 await self._checkpoint()
             else:
                 await self._spill(sorted(self._stock.with_fresh, key=lambda shelf: -len(shelf.fresh)))
@@ -160,6 +166,7 @@ class Upkeep:
     async def _checkpoint(self) -> None:
         """Move what is live in the journal to segments, so that it can go."""
         journal = self._journal
+        journal.wants_checkpoint = False
         journal.drain_sources()
         self._old_journals += journal.roll()
         ends = self._moving = {shelf: shelf.next for shelf in self._stock.journalled}
@@ -167,12 +174,19 @@ class Upkeep:
         self._stock.journalled = {shelf: None for shelf in ends if shelf.owner in carried}
         unwritten_bytes = journal.unwritten_bytes
         self.restate()
-        self._restated_bytes = journal.unwritten_bytes - unwritten_bytes
-        synced: Pending[None] = Pending(self._loop)
-        journal.when_synced(lambda: synced.resolve(None))
+        snapshots = {each: each.restate() for each in self.logs}
+        self._restated_bytes = journal.unwritten_bytes - unwritten_bytes + sum(map(Block.size, snapshots.values()))
+        ends |= {each.shelf: each.shelf.next for each in snapshots}
         while shelves := [shelf for shelf, end in ends.items() if shelf.fresh and shelf.fresh[0].first < end]:
             await self._spill(shelves)
+        for replica, snapshot in snapshots.items():
+            if replica in self.logs:
+                journal.add(snapshot, True)
+        synced: Pending[None] = Pending(self._loop)
+        journal.when_synced(lambda: synced.resolve(None))
         await self._with_room(synced)
+        for replica in snapshots:
+            replica.checkpointed()
         removed: Pending[None] = Pending(self._loop)
         journal.remove(self._old_journals, removed.resolve)
         self._old_journals = []

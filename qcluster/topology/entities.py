@@ -95,6 +95,16 @@ class QueueSpec(Entity):
     durable: bool = False
     auto_delete: bool = False
     arguments: bytes = NO_ARGUMENTS
+    # A quorum queue or stream has a group, whose id is the stamp of the change that founded it.
+    group: str = ""
+    # The id of the first group, which a later one only replaces.
+    lineage: str = ""
+    # Of two lineages that meet in a merge, the higher keeps the name.
+    seniority: int = 0
+    # Its first replicas, each as id@member. The group's own log has the later ones.
+    founders: tuple[str, ...] = ()
+    # Groups take turns at the members by this.
+    rank: int = 0
 
     @property
     def key(self) -> Key:

@@ -122,5 +122,9 @@ def winner(versions: Versions) -> Entity:
     if len(versions) == 1 or not isinstance(chosen, QueueSpec):
         return chosen
     specs = [spec for _, spec in sorted(versions.items()) if isinstance(spec, QueueSpec)]
-    safest = max(reversed(specs), key=lambda spec: (spec.durable, not spec.auto_delete))
+    safest = max(reversed(specs), key=_safety)
     return attrs.evolve(safest, creations=tuple(sorted({creation for spec in specs for creation in spec.creations})))
+
+
+def _safety(spec: QueueSpec) -> tuple[bool, int, bool, bool]:
+    return bool(spec.group), spec.seniority, spec.durable, not spec.auto_delete

@@ -823,6 +823,674 @@ class Take(Method):
         writer.shortstr(self.queue)
 
 
+class Poll(Method):
+    """Asks for a vote, or with `trial` only whether one would be given."""
+
+    CLASS_ID = 101
+    METHOD_ID = 80
+    NAME = "cluster.poll"
+    FIELDS = __slots__ = ("group", "to", "sender", "term", "last_index", "last_term", "trial")
+
+    def __init__(
+        self,
+        group: str = "",
+        to: str = "",
+        sender: str = "",
+        term: int = 0,
+        last_index: int = 0,
+        last_term: int = 0,
+        trial: bool = False,
+    ) -> None:
+        self.group = group
+        self.to = to
+        self.sender = sender
+        self.term = term
+        self.last_index = last_index
+        self.last_term = last_term
+        self.trial = trial
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.to = reader.shortstr()
+        self.sender = reader.shortstr()
+        self.term = reader.longlong()
+        self.last_index = reader.longlong()
+        self.last_term = reader.longlong()
+        self.trial = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.to)
+        writer.shortstr(self.sender)
+        writer.longlong(self.term)
+        writer.longlong(self.last_index)
+        writer.longlong(self.last_term)
+        writer.bit(self.trial)
+
+
+class Ballot(Method):
+    """Answers Poll."""
+
+    CLASS_ID = 101
+    METHOD_ID = 81
+    NAME = "cluster.ballot"
+    FIELDS = __slots__ = ("group", "to", "sender", "term", "trial", "granted")
+
+    def __init__(
+        self,
+        group: str = "",
+        to: str = "",
+        sender: str = "",
+        term: int = 0,
+        trial: bool = False,
+        granted: bool = False,
+    ) -> None:
+        self.group = group
+        self.to = to
+        self.sender = sender
+        self.term = term
+        self.trial = trial
+        self.granted = granted
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.to = reader.shortstr()
+        self.sender = reader.shortstr()
+        self.term = reader.longlong()
+        self.trial = reader.bit()
+        self.granted = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.to)
+        writer.shortstr(self.sender)
+        writer.longlong(self.term)
+        writer.bit(self.trial)
+        writer.bit(self.granted)
+
+
+class Append(Method):
+    """Log entries, or without any a probe or a new commit index."""
+
+    CLASS_ID = 101
+    METHOD_ID = 82
+    NAME = "cluster.append"
+    FIELDS = __slots__ = (
+        "group",
+        "to",
+        "sender",
+        "term",
+        "previous_index",
+        "previous_term",
+        "commit",
+        "floor",
+        "entries",
+        "probe",
+        "invite",
+    )
+
+    def __init__(
+        self,
+        group: str = "",
+        to: str = "",
+        sender: str = "",
+        term: int = 0,
+        previous_index: int = 0,
+        previous_term: int = 0,
+        commit: int = 0,
+        floor: int = 0,
+        entries: bytes = b"",
+        probe: bool = False,
+        invite: bool = False,
+    ) -> None:
+        self.group = group
+        self.to = to
+        self.sender = sender
+        self.term = term
+        self.previous_index = previous_index
+        self.previous_term = previous_term
+        self.commit = commit
+        self.floor = floor
+        self.entries = entries
+        self.probe = probe
+        self.invite = invite
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.to = reader.shortstr()
+        self.sender = reader.shortstr()
+        self.term = reader.longlong()
+        self.previous_index = reader.longlong()
+        self.previous_term = reader.longlong()
+        self.commit = reader.longlong()
+        self.floor = reader.longlong()
+        self.entries = reader.longstr()
+        self.probe = reader.bit()
+        self.invite = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.to)
+        writer.shortstr(self.sender)
+        writer.longlong(self.term)
+        writer.longlong(self.previous_index)
+        writer.longlong(self.previous_term)
+        writer.longlong(self.commit)
+        writer.longlong(self.floor)
+        writer.longstr(self.entries)
+        writer.bit(self.probe)
+        writer.bit(self.invite)
+
+
+class Appended(Method):
+    """How far the sender's synced log matches the leader's, or where to probe next."""
+
+    CLASS_ID = 101
+    METHOD_ID = 83
+    NAME = "cluster.appended"
+    FIELDS = __slots__ = ("group", "to", "sender", "term", "index", "held_end", "accepted")
+
+    def __init__(
+        self,
+        group: str = "",
+        to: str = "",
+        sender: str = "",
+        term: int = 0,
+        index: int = 0,
+        held_end: int = 0,
+        accepted: bool = False,
+    ) -> None:
+        self.group = group
+        self.to = to
+        self.sender = sender
+        self.term = term
+        self.index = index
+        self.held_end = held_end
+        self.accepted = accepted
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.to = reader.shortstr()
+        self.sender = reader.shortstr()
+        self.term = reader.longlong()
+        self.index = reader.longlong()
+        self.held_end = reader.longlong()
+        self.accepted = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.to)
+        writer.shortstr(self.sender)
+        writer.longlong(self.term)
+        writer.longlong(self.index)
+        writer.longlong(self.held_end)
+        writer.bit(self.accepted)
+
+
+class Copy(Method):
+    """Committed messages for a replica that the log cannot bring up to date. The last has the snapshot."""
+
+    CLASS_ID = 101
+    METHOD_ID = 84
+    NAME = "cluster.copy"
+    FIELDS = __slots__ = ("group", "to", "sender", "term", "extents", "index", "index_term", "snapshot")
+
+    def __init__(
+        self,
+        group: str = "",
+        to: str = "",
+        sender: str = "",
+        term: int = 0,
+        extents: bytes = b"",
+        index: int = 0,
+        index_term: int = 0,
+        snapshot: bytes = b"",
+    ) -> None:
+        self.group = group
+        self.to = to
+        self.sender = sender
+        self.term = term
+        self.extents = extents
+        self.index = index
+        self.index_term = index_term
+        self.snapshot = snapshot
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.to = reader.shortstr()
+        self.sender = reader.shortstr()
+        self.term = reader.longlong()
+        self.extents = reader.longstr()
+        self.index = reader.longlong()
+        self.index_term = reader.longlong()
+        self.snapshot = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.to)
+        writer.shortstr(self.sender)
+        writer.longlong(self.term)
+        writer.longstr(self.extents)
+        writer.longlong(self.index)
+        writer.longlong(self.index_term)
+        writer.longstr(self.snapshot)
+
+
+class Gone(Method):
+    """The sender does not have this replica, and never will again."""
+
+    CLASS_ID = 101
+    METHOD_ID = 85
+    NAME = "cluster.gone"
+    FIELDS = __slots__ = ("group", "replica")
+
+    def __init__(self, group: str = "", replica: str = "") -> None:
+        self.group = group
+        self.replica = replica
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.replica = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.replica)
+
+
+class Resign(Method):
+    """The sender no longer leads. With `successor`, the receiver is to stand for election at once."""
+
+    CLASS_ID = 101
+    METHOD_ID = 86
+    NAME = "cluster.resign"
+    FIELDS = __slots__ = ("group", "term", "successor")
+
+    def __init__(self, group: str = "", term: int = 0, successor: bool = False) -> None:
+        self.group = group
+        self.term = term
+        self.successor = successor
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+        self.successor = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+        writer.bit(self.successor)
+
+
+class Inspect(Method):
+    """Asks what the receiver has of a group that lacks a leader."""
+
+    CLASS_ID = 101
+    METHOD_ID = 87
+    NAME = "cluster.inspect"
+    FIELDS = __slots__ = ("group",)
+
+    def __init__(self, group: str = "") -> None:
+        self.group = group
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+
+
+class Inspected(Method):
+    """Answers Inspect."""
+
+    CLASS_ID = 101
+    METHOD_ID = 88
+    NAME = "cluster.inspected"
+    FIELDS = __slots__ = ("replica", "last_index", "last_term", "voters", "damaged")
+
+    def __init__(
+        self,
+        replica: str = "",
+        last_index: int = 0,
+        last_term: int = 0,
+        voters: Table | None = None,
+        damaged: bool = False,
+    ) -> None:
+        self.replica = replica
+        self.last_index = last_index
+        self.last_term = last_term
+        self.voters: Table = {} if voters is None else voters
+        self.damaged = damaged
+
+    def read_fields(self, reader: Reader) -> None:
+        self.replica = reader.shortstr()
+        self.last_index = reader.longlong()
+        self.last_term = reader.longlong()
+        self.voters = reader.table()
+        self.damaged = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.replica)
+        writer.longlong(self.last_index)
+        writer.longlong(self.last_term)
+        writer.table(self.voters)
+        writer.bit(self.damaged)
+
+
+class Refound(Method):
+    """In a Request: replaces a group that has lost its majority for good, from the heir's replica if there is one."""
+
+    CLASS_ID = 101
+    METHOD_ID = 89
+    NAME = "cluster.refound"
+    FIELDS = __slots__ = ("queue", "group", "heir", "replica")
+
+    def __init__(self, queue: str = "", group: str = "", heir: str = "", replica: str = "") -> None:
+        self.queue = queue
+        self.group = group
+        self.heir = heir
+        self.replica = replica
+
+    def read_fields(self, reader: Reader) -> None:
+        self.queue = reader.shortstr()
+        self.group = reader.shortstr()
+        self.heir = reader.shortstr()
+        self.replica = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.queue)
+        writer.shortstr(self.group)
+        writer.shortstr(self.heir)
+        writer.shortstr(self.replica)
+
+
+class Lead(Method):
+    """The sender leads the group, whose replicas at `index` are these."""
+
+    CLASS_ID = 101
+    METHOD_ID = 90
+    NAME = "cluster.lead"
+    FIELDS = __slots__ = ("group", "term", "index", "voters", "learners")
+
+    def __init__(
+        self,
+        group: str = "",
+        term: int = 0,
+        index: int = 0,
+        voters: Table | None = None,
+        learners: Table | None = None,
+    ) -> None:
+        self.group = group
+        self.term = term
+        self.index = index
+        self.voters: Table = {} if voters is None else voters
+        self.learners: Table = {} if learners is None else learners
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+        self.index = reader.longlong()
+        self.voters = reader.table()
+        self.learners = reader.table()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+        writer.longlong(self.index)
+        writer.table(self.voters)
+        writer.table(self.learners)
+
+
+class Offer(Method):
+    """A numbered batch of publishes for the group's leader."""
+
+    CLASS_ID = 101
+    METHOD_ID = 91
+    NAME = "cluster.offer"
+    FIELDS = __slots__ = ("group", "term", "feed", "number", "oldest_open", "messages")
+
+    def __init__(
+        self,
+        group: str = "",
+        term: int = 0,
+        feed: str = "",
+        number: int = 0,
+        oldest_open: int = 0,
+        messages: bytes = b"",
+    ) -> None:
+        self.group = group
+        self.term = term
+        self.feed = feed
+        self.number = number
+        self.oldest_open = oldest_open
+        self.messages = messages
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+        self.feed = reader.shortstr()
+        self.number = reader.longlong()
+        self.oldest_open = reader.longlong()
+        self.messages = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+        writer.shortstr(self.feed)
+        writer.longlong(self.number)
+        writer.longlong(self.oldest_open)
+        writer.longstr(self.messages)
+
+
+class Offered(Method):
+    """The batch is committed, but for the messages at the `refused` positions."""
+
+    CLASS_ID = 101
+    METHOD_ID = 92
+    NAME = "cluster.offered"
+    FIELDS = __slots__ = ("group", "feed", "number", "refused")
+
+    def __init__(self, group: str = "", feed: str = "", number: int = 0, refused: bytes = b"") -> None:
+        self.group = group
+        self.feed = feed
+        self.number = number
+        self.refused = refused
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.feed = reader.shortstr()
+        self.number = reader.longlong()
+        self.refused = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.shortstr(self.feed)
+        writer.longlong(self.number)
+        writer.longstr(self.refused)
+
+
+class Claim(Method):
+    """Tells a new leader which messages the sender's consumers have, or have settled without its word."""
+
+    CLASS_ID = 101
+    METHOD_ID = 93
+    NAME = "cluster.claim"
+    FIELDS = __slots__ = ("group", "term", "ranges")
+
+    def __init__(self, group: str = "", term: int = 0, ranges: bytes = b"") -> None:
+        self.group = group
+        self.term = term
+        self.ranges = ranges
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+        self.ranges = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+        writer.longstr(self.ranges)
+
+
+class Sync(Method):
+    """Asks for Synced once the settlements sent so far are committed."""
+
+    CLASS_ID = 101
+    METHOD_ID = 94
+    NAME = "cluster.sync"
+    FIELDS = __slots__ = ("group", "term")
+
+    def __init__(self, group: str = "", term: int = 0) -> None:
+        self.group = group
+        self.term = term
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+
+
+class Synced(Method):
+    """Answers Sync, or with `claim` a Claim."""
+
+    CLASS_ID = 101
+    METHOD_ID = 95
+    NAME = "cluster.synced"
+    FIELDS = __slots__ = ("group", "term", "claim")
+
+    def __init__(self, group: str = "", term: int = 0, claim: bool = False) -> None:
+        self.group = group
+        self.term = term
+        self.claim = claim
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.term = reader.longlong()
+        self.claim = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.term)
+        writer.bit(self.claim)
+
+
+class Read(Method):
+    """Asks a replica of a stream for messages from an offset, or for the first offset at or after a time."""
+
+    CLASS_ID = 101
+    METHOD_ID = 96
+    NAME = "cluster.read"
+    FIELDS = __slots__ = ("group", "offset", "limit_bytes", "time_ms", "by_time")
+
+    def __init__(
+        self,
+        group: str = "",
+        offset: int = 0,
+        limit_bytes: int = 0,
+        time_ms: int = 0,
+        by_time: bool = False,
+    ) -> None:
+        self.group = group
+        self.offset = offset
+        self.limit_bytes = limit_bytes
+        self.time_ms = time_ms
+        self.by_time = by_time
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+        self.offset = reader.longlong()
+        self.limit_bytes = reader.long()
+        self.time_ms = reader.longlong()
+        self.by_time = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+        writer.longlong(self.offset)
+        writer.long(self.limit_bytes)
+        writer.longlong(self.time_ms)
+        writer.bit(self.by_time)
+
+
+class Span(Method):
+    """Answers Read: the stream's bounds, and the messages from `start` up to `end`."""
+
+    CLASS_ID = 101
+    METHOD_ID = 97
+    NAME = "cluster.span"
+    FIELDS = __slots__ = ("first", "last", "next", "start", "end", "messages")
+
+    def __init__(
+        self,
+        first: int = 0,
+        last: int = 0,
+        next: int = 0,
+        start: int = 0,
+        end: int = 0,
+        messages: bytes = b"",
+    ) -> None:
+        self.first = first
+        self.last = last
+        self.next = next
+        self.start = start
+        self.end = end
+        self.messages = messages
+
+    def read_fields(self, reader: Reader) -> None:
+        self.first = reader.longlong()
+        self.last = reader.longlong()
+        self.next = reader.longlong()
+        self.start = reader.longlong()
+        self.end = reader.longlong()
+        self.messages = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longlong(self.first)
+        writer.longlong(self.last)
+        writer.longlong(self.next)
+        writer.longlong(self.start)
+        writer.longlong(self.end)
+        writer.longstr(self.messages)
+
+
+class Grown(Method):
+    """The stream has grown since a Read found its end."""
+
+    CLASS_ID = 101
+    METHOD_ID = 98
+    NAME = "cluster.grown"
+    FIELDS = __slots__ = ("group",)
+
+    def __init__(self, group: str = "") -> None:
+        self.group = group
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+
+
+class Greet(Method):
+    """The sender has only now learnt of the group, and has dropped what was sent to it before."""
+
+    CLASS_ID = 101
+    METHOD_ID = 99
+    NAME = "cluster.greet"
+    FIELDS = __slots__ = ("group",)
+
+    def __init__(self, group: str = "") -> None:
+        self.group = group
+
+    def read_fields(self, reader: Reader) -> None:
+        self.group = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.group)
+
+
 METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 1): Hello,
     (101, 2): Ack,
@@ -858,6 +1526,26 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 60): Count,
     (101, 61): Tally,
     (101, 62): Take,
+    (101, 80): Poll,
+    (101, 81): Ballot,
+    (101, 82): Append,
+    (101, 83): Appended,
+    (101, 84): Copy,
+    (101, 85): Gone,
+    (101, 86): Resign,
+    (101, 87): Inspect,
+    (101, 88): Inspected,
+    (101, 89): Refound,
+    (101, 90): Lead,
+    (101, 91): Offer,
+    (101, 92): Offered,
+    (101, 93): Claim,
+    (101, 94): Sync,
+    (101, 95): Synced,
+    (101, 96): Read,
+    (101, 97): Span,
+    (101, 98): Grown,
+    (101, 99): Greet,
 }
 
 

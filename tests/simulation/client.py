@@ -53,6 +53,7 @@ class Delivery:
     tag: int
     redelivered: bool
     body: bytes
+    properties: bytes = b""
 
 
 @attrs.frozen
@@ -84,6 +85,7 @@ class Client(Handler):
         self._content_of: Method | None = None
         self._body = bytearray()
         self._body_bytes = 0
+        self._properties = b""
         self._socket = loop.dial(member, AMQP_PORT, self)
 
     def request(self, method: Method) -> Pending:
@@ -225,6 +227,7 @@ class Client(Handler):
     def _on_content(self, kind: int, payload: bytes) -> None:
         if kind == HEADER:
             self._body_bytes = int.from_bytes(payload[4:12], "big")
+            self._properties = payload[12:]
         else:
             self._body += payload
         if len(self._body) < self._body_bytes:
@@ -261,7 +264,8 @@ class Client(Handler):
         self._last_tag += 1
         if method.delivery_tag != self._last_tag:
             raise Violation(f"{self.member} sent {method} where tag {self._last_tag} was next")
-        delivery = Delivery(self._loop.now, queue, consumer, method.delivery_tag, method.redelivered, body)
+        tag, redelivered = method.delivery_tag, method.redelivered
+        delivery = Delivery(self._loop.now, queue, consumer, tag, redelivered, body, self._properties)
         if not no_ack:
             self.unacked[delivery.tag] = delivery
         self.on_delivery(delivery)

@@ -28,6 +28,31 @@ def disagreements(cluster: Cluster) -> list[str]:
     return problems
 
 
+def replica_problems(cluster: Cluster, only_leaders: bool = False) -> list[str]:
+    """Every group has one leader that all follow, its full size, and the same state in each replica."""
+    problems = []
+    brokers = {name: member.broker for name, member in cluster.members.items()}
+    for group_id, known in brokers["a"].groups.all.items():
+        groups = {name: broker.groups.all.get(group_id) for name, broker in brokers.items()}
+        leaders = {group and group.access.leader for group in groups.values()}
+        if len(leaders) != 1 or not all(leaders):
+            problems.append(f"{known.charter.subject} is led by {leaders}")
+            continue
+        lineup = known.access.lineup
+        holders = {name: group.log.replica for name, group in groups.items() if group.log is not None}
+        states = {group.machine.snapshot() for group in groups.values() if group.machine is not None}
+        if only_leaders:
+            continue
+        if holders != lineup.voters or len(holders) < min(known.charter.size, len(brokers)):
+            problems.append(f"{known.charter.subject} has {lineup}, and replicas on {holders}")
+        elif len(states) != 1:
+            problems.append(f"the replicas of {known.charter.subject} differ")
+    for name, broker in brokers.items():
+        if not only_leaders and len(broker.store.logs()) != sum(bool(each.log) for each in broker.groups.all.values()):
+            problems.append(f"{name} keeps a replica of no group")
+    return problems
+
+
 def private_queues(broker: Broker) -> dict:
     """Its own and its proxies, each with its owner and bindings."""
     bindings_to = broker.topology.router.bindings_to

@@ -22,7 +22,12 @@ class Faults:
         self._has_hung_a_disk = False
         # No one may be dialling these.
         self._off_roster: set[Member] = set()
-        kinds: list[Callable[[], None]] = [
+        kinds = self._all_kinds()
+        # A run that has few kinds of fault goes deeper into each.
+        self._kinds = random.sample(kinds, random.randint(1, len(kinds)))
+
+    def _all_kinds(self) -> list[Callable[[], None]]:
+        return [
             self._kill,
             self._bounce,
             self._power_off,
@@ -40,8 +45,6 @@ class Faults:
             self._cut_pair,
             self._cut_at_random,
         ]
-        # A run that has few kinds of fault goes deeper into each.
-        self._kinds = random.sample(kinds, random.randint(1, len(kinds)))
 
     def inject(self) -> None:
         """Break something, or mend something."""
@@ -74,6 +77,13 @@ class Faults:
             line for line in self._cluster.journal.errors if not (self._has_hung_a_disk and HUNG_DISK_ERROR in line)
         ]
 
+    def _may_lose(self, member: Member) -> bool:
+        """Whether it may be wiped or forgotten."""
+        return True
+
+    def _may_leave(self, member: Member) -> bool:
+        return True
+
     def _is_out(self, member: Member) -> bool:
         return member.is_running and member.has_left and not member.process.is_paused
 
@@ -90,7 +100,7 @@ class Faults:
             raise Violation(f"{member.name} gave up: {member.failure}")
         others = [other for other in self._members() if other is not member]
         # Two wiped members could found a new cluster, which the old one would rightly refuse.
-        if self._random.random() < 0.25 and all(other.knows_cluster for other in others):
+        if self._random.random() < 0.25 and all(other.knows_cluster for other in others) and self._may_lose(member):
             member.wipe()
         needs_join = member in self._off_roster and not member.knows_cluster
         member.start([other.name for other in others] if needs_join or self._random.random() < 0.5 else ())
@@ -117,7 +127,7 @@ class Faults:
             self._cluster.run(self._random.choice((0, 0.01, 0.3)))
 
     def _leave(self) -> None:
-        if victim := self._victim():
+        if (victim := self._victim()) and self._may_leave(victim):
             victim.resume()
             self._off_roster.add(victim)
             victim.leave()
@@ -128,7 +138,7 @@ class Faults:
         if all(member.is_running for member in self._members()):
             self._kill()
             self._cluster.run(0.05)
-        dead = [member for member in self._members() if not member.is_running]
+        dead = [member for member in self._members() if not member.is_running and self._may_lose(member)]
         if dead and (survivor := self._victim()):
             forgotten = self._random.choice(dead)
             self._off_roster.add(forgotten)

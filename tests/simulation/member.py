@@ -80,6 +80,7 @@ class Member:
         self._note("is killed")
         self._note_end()
         self.process.kill()
+        self._journal.speaker = self.name
         for job in self.process.running_jobs():
             # Part of the way, such as a write without its sync.
             self.disk.operations_left = self._network.random.randint(0, 4)
@@ -128,6 +129,16 @@ class Member:
         if self.is_disk_full:
             self._note("has room on its disk")
             self.disk.capacity = ROOMY_BYTES
+
+    def flip_bit(self) -> None:
+        """In a file that has reached the disk whole."""
+        random = self._network.random
+        if names := [name for name in self.disk.names() if self.disk.size(name)]:
+            name = random.choice(names)
+            offset = random.randrange(self.disk.size(name))
+            self._note(f"has a flipped bit in {name} at {offset}")
+            self.disk.sync(name)
+            self.disk.flip_bit(name, offset, random.randrange(8))
 
     def pause(self) -> None:
         self._note("is paused")

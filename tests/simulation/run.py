@@ -38,8 +38,8 @@ class Result:
     simulated_s: float
 
 
-def run_seed(seed: int, is_tapped: bool = False) -> Result:
-    run = Run(seed, is_tapped)
+def run_seed(seed: int, is_tapped: bool = False, kind: "type[Run] | None" = None) -> Result:
+    run = (kind or Run)(seed, is_tapped)
     failure = ""
     with run.cluster.journal.capturing():
         try:
@@ -73,8 +73,7 @@ class Run:
 
     def play(self) -> None:
         self._form()
-        self.workload = Workload(self.cluster, Random(f"workload {self._seed}"))
-        faults = Faults(self.cluster, self._random)
+        self.workload, faults = self._prepare(Random(f"workload {self._seed}"))
         self.workload.start()
         self.cluster.run(0.2)
         if self._has_contest:
@@ -87,6 +86,9 @@ class Run:
         self._check()
         if errors := faults.unexplained_errors():
             raise Violation(f"a member logged an error: {errors[0]}")
+
+    def _prepare(self, random: Random) -> tuple[Workload, Faults]:
+        return Workload(self.cluster, random), Faults(self.cluster, self._random)
 
     def _form(self) -> None:
         self.cluster.grow(1)

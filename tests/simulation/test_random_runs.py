@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.simulation.replicated_run import ReplicatedRun
 from tests.simulation.run import run_seed
 
 SEEDS = range(120)
@@ -22,6 +23,17 @@ def simulate_script(*arguments, hash_seed="0"):
 def test_the_cluster_keeps_its_word_under_random_faults(seed):
     result = run_seed(seed)
     assert not result.failure, f"{result.failure}\nto replay it: scripts/simulate {seed}"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_quorum_queues_and_streams_lose_nothing_under_random_faults(seed):
+    result = run_seed(seed, kind=ReplicatedRun)
+    assert not result.failure, f"{result.failure}\nto replay it: scripts/simulate {seed} --replicated"
+
+
+def test_a_replicated_seed_gives_the_same_run_whatever_the_hash_seed():
+    first, second = (simulate_script("1", "--replicated", "--links", hash_seed=each).stdout for each in "12")
+    assert first == second and first.endswith("passed\n")
 
 
 @pytest.mark.parametrize("seed", range(3))
