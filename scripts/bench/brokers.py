@@ -1,12 +1,16 @@
 """Starts and stops a local cluster of qcluster or of RabbitMQ, through one interface."""
 
 import http.client
+import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
+import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -38,6 +42,13 @@ class Cluster:
     def resident_megabytes(self, port: int) -> float:
         kilobytes = subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid(port))])
         return int(kilobytes) / 1024
+
+    def peak_megabytes(self, port: int) -> float:
+        status = Path(f"/proc/{self.pid(port)}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+    def kill(self, port: int) -> None:
+        os.kill(self.pid(port), signal.SIGKILL)
 
     def start(self, port: int, join: int | None) -> None:
         """Return once the member serves clients."""
@@ -77,6 +88,14 @@ class QCluster(Cluster):
     def pid(self, port: int) -> int:
         return self._processes[port].pid
 
+    def kill(self, port: int) -> None:
+        super().kill(port)
+        self._processes[port].wait()
+
+    def member_list(self, port: int) -> list[str]:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port + 10000}/api/cluster", timeout=5) as reply:
+            return [member["name"] for member in json.load(reply)["members"]]
+
     def stop(self) -> None:
         for process in self._processes.values():
             process.kill()
@@ -99,6 +118,10 @@ class RabbitMQ(Cluster):
     def stop(self) -> None:
         for port in self.ports:
             _peer("stop", port)
+
+
+# From a broker's name to a function that makes a cluster of a given size.
+Brokers = dict[str, Callable[[int], Cluster]]
 
 
 def _peer(verb: str, *ports: int) -> str:
