@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -19,15 +20,16 @@ ROOT = Path(__file__).resolve().parents[2]
 class Site:
     """Workers prefer the first member, which leads; the client prefers the third."""
 
-    def __init__(self, cluster, queue, home):
-        self.cluster, self.queue = cluster, queue
+    def __init__(self, cluster, queue, home, queue_type):
+        self.cluster, self.queue, self._queue_type = cluster, queue, queue_type
         self._journal, self._gate = home / "journal", home / "gate"
         self._journal.touch()
         self._worker = None
-        self.app = make_app(self._urls(2, 1, 0), queue, str(self._journal))
+        self.app = make_app(self._urls(2, 1, 0), queue, str(self._journal), queue_type)
 
     def start_worker(self):
         command = [sys.executable, "-m", make_app.__module__, self._urls(0, 1, 2), self.queue, self._journal]
+        command.append(self._queue_type)
         # In a process group of its own, so that its pool dies with it.
         self._worker = subprocess.Popen(
             command, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdin=subprocess.DEVNULL, process_group=0
@@ -75,8 +77,8 @@ def outcomes(*results):
 def open_site(name, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def start(cluster):
-            site = stack.enter_context(contextlib.closing(Site(cluster, name, tmp_path)))
+        def start(cluster, queue_type="classic"):
+            site = stack.enter_context(contextlib.closing(Site(cluster, name, tmp_path, queue_type)))
             site.start_worker()
             return site
 
@@ -136,3 +138,23 @@ def test_every_task_completes_when_the_leader_dies_under_the_worker(start_cluste
     assert outcomes(*waiting, *later) == list(range(20))
     eventually(site.ping, {"ok": "pong"})
     assert counts(cluster.channel(1), name) == (0, 1)
+
+
+@pytest.mark.qcluster_only
+def test_in_quorum_mode_the_broker_keeps_delayed_tasks_and_they_outlive_a_member(start_cluster, open_site):
+    cluster = start_cluster(3)
+    site = open_site(cluster, "quorum")
+    channel = cluster.channel(2)
+    assert outcomes(site.send("add", 1, 2)) == [3]
+
+    site.send("note", "far", countdown=2**20)
+    assert counts(channel, "celery_delayed_20") == (1, 0)
+    sent_at = time.monotonic()
+    # It waits in two queues in turn, for 2 s and for 1 s.
+    delayed = site.send("note", "delayed", countdown=3)
+    cluster[1].kill()
+    outcomes(site.send("note", "plain"), delayed)
+
+    assert time.monotonic() - sent_at >= 3
+    assert sorted(site.started()) == ["delayed", "plain"]
+    assert [counts(channel, f"celery_delayed_{level}")[0] for level in (0, 1, 20)] == [0, 0, 1]
