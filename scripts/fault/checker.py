@@ -34,6 +34,8 @@ class Verdict:
     unflagged: list[Message]
     # First delivered, unflagged, to a lone consumer after a later one of the same publishing channel.
     reordered: list[Message]
+    # In a stream: at two offsets, at another's, or not at the one that its reader was due.
+    misplaced: list[Message]
     stall: Stall | None
 
 
@@ -51,6 +53,7 @@ def check(events: Iterable[Event]) -> Verdict:
     deliveries: Counter[Message] = Counter()
     unflagged: Counter[Message] = Counter()
     highest: dict[tuple[str, int, str], int] = {}
+    streams = _Streams()
     reordered, nacked = [], 0
     for event in events:
         message = (event.get("publisher"), event.get("number"))
@@ -64,6 +67,11 @@ def check(events: Iterable[Event]) -> Verdict:
             case "nack":
                 nacked += 1
             case "deliver":
+                if "offset" in event:
+                    streams.read(message, event["consumer"], event["queue"], event["offset"])
+                    # Every reader gets every message.
+                    if message in deliveries:
+                        continue
                 deliveries[message] += 1
                 unflagged[message] += not event["redelivered"]
                 if event["queue"] in lone and message in origins:
@@ -88,8 +96,24 @@ def check(events: Iterable[Event]) -> Verdict:
         duplicated=sorted(message for message, count in deliveries.items() if count > 1),
         unflagged=sorted(message for message, count in unflagged.items() if count > 1),
         reordered=reordered,
+        misplaced=sorted(streams.misplaced),
         stall=stalls.longest,
     )
+
+
+class _Streams:
+    def __init__(self) -> None:
+        self.misplaced: set[Message] = set()
+        self._places: dict[Message, tuple[str, int]] = {}
+        self._messages: dict[tuple[str, int], Message] = {}
+        self._due: Counter[tuple[str, str]] = Counter()
+
+    def read(self, message: Message, consumer: str, queue: str, offset: int) -> None:
+        place = queue, offset
+        known = self._places.setdefault(message, place), self._messages.setdefault(place, message)
+        if known != (place, message) or offset != self._due[consumer, queue]:
+            self.misplaced.add(message)
+        self._due[consumer, queue] = offset + 1
 
 
 class _Stalls:

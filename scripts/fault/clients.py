@@ -16,6 +16,7 @@ PUBLISH_EVERY_S = 0.01
 WINDOW = 500
 PREFETCH = 50
 BODY_BYTES = 100
+OFFSET = "x-stream-offset"
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
 
 Record = Callable[..., None]
@@ -106,12 +107,36 @@ class Consumer(Client):
         channel.add_on_cancel_callback(lambda _: channel.is_open and channel.close(reply_text="consumer cancelled"))
         channel.basic_qos(prefetch_count=PREFETCH)
         for queue in self._queues:
-            channel.basic_consume(queue, partial(self._on_message, queue))
+            channel.basic_consume(queue, partial(self._on_message, queue), arguments=self._arguments(queue))
 
-    def _on_message(self, queue: str, channel: Channel, method: pika.spec.Basic.Deliver, _, body: bytes) -> None:
+    def _arguments(self, queue: str) -> dict[str, object]:
+        return {}
+
+    def _note_place(self, queue: str, properties: pika.BasicProperties) -> dict[str, int]:
+        return {}
+
+    def _on_message(
+        self, queue: str, channel: Channel, method: pika.spec.Basic.Deliver, properties, body: bytes
+    ) -> None:
         publisher, number = body.decode().split()
         fields = {"consumer": self.name, "publisher": publisher, "number": int(number), "queue": queue}
-        self._record("deliver", **fields, redelivered=method.redelivered)
+        self._record("deliver", **fields, redelivered=method.redelivered, **self._note_place(queue, properties))
         if channel.is_open:
             channel.basic_ack(method.delivery_tag)
             self._record("ack", **fields)
+
+
+class StreamConsumer(Consumer):
+    """Reads each stream from its start, and after a reconnect goes on where it was."""
+
+    def __init__(self, *arguments) -> None:
+        super().__init__(*arguments)
+        self._next = dict.fromkeys(self._queues, 0)
+
+    def _arguments(self, queue: str) -> dict[str, object]:
+        return {OFFSET: self._next[queue]}
+
+    def _note_place(self, queue: str, properties: pika.BasicProperties) -> dict[str, int]:
+        offset = properties.headers[OFFSET]
+        self._next[queue] = offset + 1
+        return {"offset": offset}

@@ -48,3 +48,25 @@ def random_mix(names: list[str], seed: int, detection_s: float) -> Iterator[Roun
         if chance.random() < 0.05:
             faults = [Fault("kill", tuple(names))]
         yield Round(tuple(faults), chance.uniform(0, 2.5 * detection_s), chance.uniform(0, 1.5 * detection_s))
+
+
+def replicated_mix(names: list[str], seed: int, detection_s: float) -> Iterator[Round]:
+    """The random mix, in which half of the rounds harm a disk or change the roster, if there is a minority to harm."""
+    chance = random.Random(f"replicated {seed}")
+    # Always the same disk: damage can lie unread for any time, so a second one might make a majority.
+    unlucky = chance.choice(names)
+    for one in random_mix(names, seed, detection_s):
+        if len(names) < 3 or chance.random() < 0.5:
+            yield one
+            continue
+        isolated, mover = (chance.choice(names),), (chance.choice(names),)
+        partition = Fault("partition", isolated)
+        beside = tuple(fault for fault in one.faults if unlucky not in fault.members)[:1]
+        choices = [
+            (*beside, Fault("flip", (unlucky,))),
+            (*beside, Fault("wipe", (unlucky,))),
+            (partition, Fault("forget", isolated)),
+            (partition, Fault("leave", mover)),
+            (Fault("leave", mover), partition, Fault("join", mover)),
+        ]
+        yield Round(chance.choice(choices), one.hold_s, one.gap_s)

@@ -4,11 +4,14 @@ import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from random import Random
 
+from fault import disks
 from fault import history as histories
 from fault.checker import Message, Verdict, check
 from fault.history import History
 from fault.plans import LEADER, Fault, Round
+from fault.roster import Roster
 from fault.traffic import Traffic
 from qcluster.testing import ClusterError, LocalCluster
 
@@ -18,11 +21,13 @@ EXAMPLES = 5
 
 
 class Run:
-    def __init__(self, cluster: LocalCluster, history: History, rate: float, calm_s: float) -> None:
+    def __init__(self, cluster: LocalCluster, history: History, options) -> None:
         self._cluster = cluster
         self._history = history
-        self._traffic = Traffic(cluster.members, history, rate)
-        self._calm_s = calm_s
+        self._traffic = Traffic(cluster.members, history, options.rate, options.queue_type)
+        self._roster = Roster(cluster, history)
+        self._calm_s = options.calm
+        self._chance = Random(options.seed)
         self._began = self._said_at = time.monotonic()
 
     def carry_out(self, plan: Iterable[Round], limit_s: float) -> list[str]:
@@ -79,6 +84,14 @@ class Run:
                 cluster.cut(*names, one_way=fault.kind == "cut-one-way")
             case "reset":
                 cluster.reset_links(*names)
+            case "flip":
+                cluster.kill(*names)
+                disks.flip_one_in_each(cluster[names[0]].data_dir, self._chance)
+            case "wipe":
+                cluster.kill(*names)
+                shutil.rmtree(cluster[names[0]].data_dir)
+            case "leave" | "forget" | "join":
+                getattr(self._roster, fault.kind)(*names)
             case _:
                 for name in names:
                     {"kill": cluster.kill, "stop": cluster.stop, "freeze": cluster.freeze}[fault.kind](name)
@@ -93,6 +106,7 @@ class Run:
                 cluster.thaw(member)
             elif not member.running:
                 cluster.start(member, wait=False)
+        self._roster.restore()
         names = [member.name for member in cluster.wait_for_list(*cluster.members)]
         self._history.record("recovered", members=names)
         self._say(f"repaired; list {' '.join(names)} after {time.monotonic() - began:.1f} s")
@@ -115,8 +129,10 @@ def run(cluster: LocalCluster, plan: Iterable[Round], output: Path, options) -> 
     path = output / "history.jsonl"
     with cluster:
         names = [member.name for member in cluster.members]
-        history = History(path, scenario=options.scenario, seed=options.seed, members=names)
-        one = Run(cluster, history, options.rate, options.calm)
+        history = History(
+            path, scenario=options.scenario, seed=options.seed, queue_type=options.queue_type, members=names
+        )
+        one = Run(cluster, history, options)
         try:
             problems = one.carry_out(plan, options.minutes * 60)
         finally:
@@ -137,6 +153,7 @@ def table(verdict: Verdict) -> str:
         ("duplicated", f"{len(verdict.duplicated):,}", ""),
         ("  not flagged", f"{len(verdict.unflagged):,}", _examples(verdict.unflagged)),
         ("reordered", f"{len(verdict.reordered):,}", _examples(verdict.reordered)),
+        ("misplaced", f"{len(verdict.misplaced):,}", _examples(verdict.misplaced)),
         ("longest stall", f"{stall.seconds:.2f} s", f"{' to '.join(stall.path)}, at {stall.began_s:.1f} s")
         if stall
         else ("longest stall", "-", ""),
@@ -150,6 +167,8 @@ def failures(verdict: Verdict, max_stall_s: float) -> list[str]:
         found.append(f"confirmed messages were lost: {len(verdict.lost):,}")
     if verdict.unflagged:
         found.append(f"messages were repeated without the redelivered flag: {len(verdict.unflagged):,}")
+    if verdict.misplaced:
+        found.append(f"messages of a stream were at the wrong offset: {len(verdict.misplaced):,}")
     if verdict.stall and verdict.stall.seconds > max_stall_s:
         found.append(f"the longest stall is over {max_stall_s:g} s")
     return found

@@ -2,6 +2,7 @@
 
 Every publisher sends to every queue. All consumers compete for one; each also has one to itself, on which order and
 stalls can be judged. The backlog has none until the drain, so its messages must outlast every fault on disk.
+Consumers of a stream do not compete: each reads all of it.
 """
 
 import threading
@@ -13,7 +14,7 @@ from collections import Counter
 import pika
 from pika.adapters.select_connection import IOLoop
 
-from fault.clients import Consumer, Publisher
+from fault.clients import Consumer, Publisher, StreamConsumer
 from fault.history import History
 from qcluster.testing import ClusterError, Member
 
@@ -29,12 +30,14 @@ DRAIN_LIMIT_S = 300
 
 
 class Traffic:
-    def __init__(self, members: list[Member], history: History, rate: float) -> None:
+    def __init__(self, members: list[Member], history: History, rate: float, queue_type: str) -> None:
         self.counts: Counter[str] = Counter()
         # The traceback, if the clients' thread died.
         self.crash = ""
         self._members = members
         self._history = history
+        self._queue_type = queue_type
+        self._reader = StreamConsumer if queue_type == "stream" else Consumer
         self._loop = IOLoop()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._delivered: set[tuple[str, int]] = set()
@@ -47,7 +50,7 @@ class Traffic:
             for member in members
         ]
         self._consumers = [
-            Consumer(f"c-{member.name}", member, [SHARED_QUEUE, f"to-{member.name}"], self._loop, self._record)
+            self._reader(f"c-{member.name}", member, [SHARED_QUEUE, f"to-{member.name}"], self._loop, self._record)
             for member in members
         ]
 
@@ -57,7 +60,7 @@ class Traffic:
         with pika.BlockingConnection(pika.URLParameters(self._members[0].amqp_url)) as connection:
             channel = connection.channel()
             for queue, members in self._queues.items():
-                channel.queue_declare(queue, durable=True)
+                channel.queue_declare(queue, durable=True, arguments={"x-queue-type": self._queue_type})
                 self._history.record("queue", queue=queue, members=[member.name for member in members])
         self._thread.start()
         deadline = time.monotonic() + START_LIMIT_S
@@ -73,7 +76,7 @@ class Traffic:
         for publisher in self._publishers:
             publisher.is_publishing = False
         for member in self._members:
-            consumer = Consumer(f"b-{member.name}", member, [BACKLOG_QUEUE], self._loop, self._record)
+            consumer = self._reader(f"b-{member.name}", member, [BACKLOG_QUEUE], self._loop, self._record)
             self._loop.add_callback_threadsafe(consumer.connect)
         began = time.monotonic()
         while not self.crash and (now := time.monotonic()) < began + DRAIN_LIMIT_S:

@@ -85,6 +85,32 @@ def test_order_is_not_judged_where_none_is_promised(events):
     assert verdict(*events).reordered == []
 
 
+def read(consumer, *places):
+    for number, offset in places:
+        yield next(got(number, queue="shared")) | {"consumer": consumer, "offset": offset}
+
+
+def test_every_reader_of_a_stream_may_have_every_message():
+    found = verdict(*sent(1, 2), *read("a", (1, 0), (2, 1)), *read("b", (1, 0), (2, 1)))
+    assert (found.duplicated, failures(found, math.inf)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [*read("a", (1, 0), (2, 1), (2, 2))],
+        [*read("a", (1, 0)), *read("b", (2, 0))],
+        [*read("a", (1, 0), (2, 2))],
+        [*read("a", (1, 0), (2, 1), (2, 1))],
+    ],
+    ids=["stored twice", "replicas differ", "a gap", "read twice"],
+)
+def test_a_message_of_a_stream_has_one_place(events):
+    found = verdict(*sent(1, 2), *events)
+    assert found.misplaced == [("p-m1", 2)]
+    assert failures(found, math.inf) == ["messages of a stream were at the wrong offset: 1"]
+
+
 def both_paths(time):
     return [*got(1, time=time), *got(1, time=time, member="m2")]
 

@@ -22,6 +22,11 @@ def faults(*arguments):
     return subprocess.run(command, env=child_environment(), capture_output=True, text=True, timeout=110, check=False)
 
 
+def options(**changes):
+    defaults = {"scenario": "test", "seed": 1, "queue_type": "classic", "rate": 200, "calm": 0}
+    return Namespace(**defaults | changes, minutes=math.inf, max_stall=math.inf)
+
+
 @pytest.mark.parametrize(
     ("arguments", "kinds"),
     [
@@ -29,9 +34,10 @@ def faults(*arguments):
         ("freeze --members 2 --hold 1.2", ["freeze"]),
         ("partition --members 2 --hold 1.2", ["partition"]),
         ("rolling-restart", ["stop"] * 3),
+        ("kill-leader --queue-type stream --hold 0.3", ["kill"]),
         ("random --seed 1 --minutes 0.08", None),
     ],
-    ids=["kill-leader", "freeze", "partition", "rolling-restart", "random"],
+    ids=["kill-leader", "freeze", "partition", "rolling-restart", "streams", "random"],
 )
 def test_a_scenario_loses_nothing_and_saves_a_history_that_shows_it(tmp_path, arguments, kinds):
     run = faults(*arguments.split(), "--calm", 0.3, "--rate", 100, "--detection-s", 0.5, "--output", tmp_path)
@@ -49,14 +55,30 @@ def test_a_scenario_loses_nothing_and_saves_a_history_that_shows_it(tmp_path, ar
     assert sorted(path.stem for path in tmp_path.glob("*.log")) == events[0]["members"]
 
 
+@pytest.mark.parametrize("queue_type", ["quorum", "stream"])
+def test_replicated_queues_lose_nothing_to_harmed_disks_or_to_roster_changes_in_a_partition(tmp_path, queue_type):
+    rounds = ["flip m1", "wipe m1", "partition m3, forget m3", "leave m2, partition m3, join m2"]
+    faults = [[plans.Fault(kind, (name,)) for kind, name in map(str.split, one.split(","))] for one in rounds]
+    plan = [plans.Round(tuple(one), hold_s=0.3, gap_s=0.3) for one in faults]
+    chosen = options(queue_type=queue_type, rate=50, calm=0.3)
+
+    assert run_plan(LocalCluster(3, detection_s=0.5), plan, tmp_path, chosen) == []
+
+    events = list(history.read(tmp_path / "history.jsonl"))
+    verdict = check(events)
+    assert verdict.confirmed and not (verdict.nacked or verdict.reordered)
+    done = {event["fault"] for event in events if event["event"] == "answer" and not event["refusal"]}
+    assert done >= {"forget", "join"}
+    assert "has a new replica on m1" in "".join(log.read_text() for log in tmp_path.glob("*.log"))
+
+
 def test_a_run_fails_if_a_member_really_loses_its_messages(tmp_path, monkeypatch):
     class Forgetful(LocalCluster):
         def start(self, member, *, wait=True):
             super().start(member, wiped=True, wait=wait)
 
     monkeypatch.setattr(traffic, "SILENCE_LIMIT_S", 1)
-    options = Namespace(scenario="kill-leader", seed=None, rate=200, calm=0, minutes=math.inf, max_stall=math.inf)
-    reasons = run_plan(Forgetful(2, detection_s=NEVER_S), plans.against_leader("kill", 1, 0), tmp_path, options)
+    reasons = run_plan(Forgetful(2, detection_s=NEVER_S), plans.against_leader("kill", 1, 0), tmp_path, options())
 
     lost = check(history.read(tmp_path / "history.jsonl")).lost
     assert "p-m1" in {publisher for publisher, _ in lost}
@@ -86,3 +108,16 @@ def test_a_seed_repeats_its_plan_which_has_every_fault_and_touches_no_member_twi
     for one in plan:
         touched = [name for fault in one.faults for name in fault.members]
         assert len(touched) == len(set(touched))
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+def test_the_replicated_mix_harms_one_disk_at_most_and_changes_the_roster_only_around_a_partition(size):
+    names = [f"m{index}" for index in range(size)]
+    plan, again = (list(itertools.islice(plans.replicated_mix(names, 1, 2), 200)) for _ in range(2))
+    assert plan == again
+    faults = [fault for one in plan for fault in one.faults]
+    added = {"flip", "wipe", "leave", "forget", "join"}
+    assert {fault.kind for fault in faults} & added == (added if size > 2 else set())
+    assert len({fault.members for fault in faults if fault.kind in ("flip", "wipe")}) <= 1
+    for kinds in ({fault.kind for fault in one.faults} for one in plan):
+        assert "partition" in kinds or kinds.isdisjoint({"leave", "forget", "join"})
