@@ -1,4 +1,4 @@
-"""The kinds of log entry, and their bytes. protocol_spec/cluster.md has the layouts."""
+"""The kinds of log entry, and their bytes. protocol_spec/replication.md has the layouts."""
 
 from __future__ import annotations
 
