@@ -11,6 +11,7 @@ import click
 
 import qcluster
 from qcluster.cli import members
+from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
 from qcluster.runtime.errors import FatalError
@@ -48,6 +49,7 @@ def cli() -> None:
 
 for command in members.COMMANDS:
     cli.add_command(command)
+cli.add_command(pipeline)
 
 # Each command imports what it runs, so that help and errors need neither trio nor the broker.
 

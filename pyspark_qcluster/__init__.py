@@ -1,0 +1,1 @@
+"""Spark registers the `DefaultSource` of every top-level package whose name starts with `pyspark_`."""
