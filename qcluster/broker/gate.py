@@ -16,7 +16,7 @@ class Gate:
         self.alarm = ""
         self._store = store
         self._waiting: list[Callable[[], object]] = []
-        store.on_pressure = self._update
+        store.on_pressure.append(self._update)
         self._update()
 
     def when_changed(self, callback: Callable[[], object]) -> None:

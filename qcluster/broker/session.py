@@ -176,6 +176,10 @@ class Session:
         await self._broker.subscriptions.establish(subscription)
         record = subscription.record
         while subscription.cursor is not None and record.group is not None and not subscription.is_ended:
+            # Without a leader, a replica may not know yet how much of its log is committed.
+            await self._broker.replicated.has_leader(record)
+            if record.group is None:
+                return
             offset = await resolve_offset(record.group.reader, subscription.offset, self._broker.loop.wall_ms)
             if offset is not None:
                 subscription.cursor.start(offset)

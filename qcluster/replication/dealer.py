@@ -44,6 +44,7 @@ class Dealer(Custody):
         self._unheard = set(raft.host.linked())
         self._claims: list[tuple[Outlet, list[tuple[int, int]], Callable[[], object]]] = []
         self._taken: dict[int, Message] = {}
+        self.on_claims_met: Callable[[], object] = lambda: None
         self._line = holder.backlog.mount(shelf, machine.body_bytes, self._proposals)
         holder.limits.may_expire |= any(extent.has_ttl for extent in shelf.stored + shelf.fresh)
         holder.custody = self
@@ -58,6 +59,9 @@ class Dealer(Custody):
     def stop_waiting_for(self, member: str) -> None:
         self._unheard.discard(member)
         self._queue.schedule()
+
+    def awaits_claims(self) -> bool:
+        return bool(self._unheard or self._claims)
 
     def allow_dealing(self, proposed_next: int) -> int:
         """The `deal_end` for the entry that is about to be proposed."""
@@ -142,4 +146,5 @@ class Dealer(Custody):
         self._taken = {}
         for _, _, done in claims:
             done()
+        self.loop.soon(self.on_claims_met)
         return True

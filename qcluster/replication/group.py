@@ -175,9 +175,17 @@ class Group:
         if self._is_vouched_for and self.raft is not None:
             self.raft.election.restart()
 
+    def is_low_on_disk(self) -> bool:
+        return bool(self._groups.store.blocked)
+
+    def must_wait_for_disk(self) -> bool:
+        if self._groups.store.is_behind:
+            self._groups.disk_waiters[self] = None
+        return self._groups.store.is_behind
+
     def place_in_line(self, lineup: Lineup) -> int:
         voters = [name for name in self._groups.seating.in_turn(self.charter.rank) if name in lineup.voters]
-        return voters.index(self.name) if self.name in voters else len(voters)
+        return voters.index(self.name) if self.name in voters and not self.is_low_on_disk() else len(voters)
 
     def elected(self) -> None:
         raft, charter = self.raft, self.charter
@@ -237,11 +245,19 @@ class Group:
 
     def lane_closed(self, member: str) -> None:
         self._lose_leader(member)
-        if self.service is not None and isinstance(self.service.keeper, Dealer):
-            self.service.keeper.stop_waiting_for(member)
+        if self.service is not None:
+            self.service.lose(member)
         if self.raft is not None:
             self.raft.lane_closed(member)
         self.reader.wake()
+
+    def pressure_changed(self) -> None:
+        if self.raft is not None:
+            self.raft.schedule()
+        if self.service is not None:
+            self.service.resume()
+        if self.steward is not None:
+            self.steward.check()
 
     def on_raft(self, member: str, method: wire.Poll | wire.Ballot | wire.Append | wire.Appended | wire.Copy) -> None:
         is_invitation = isinstance(method, wire.Append) and method.invite

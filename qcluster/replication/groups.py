@@ -52,6 +52,8 @@ class Groups:
         self.store = store
         self.all: dict[str, Group] = {}
         self.seating = Seating()
+        self.disk_waiters: dict[Group, None] = {}
+        self._was_low_on_disk = bool(store.blocked)
         self._cluster = cluster
         self._lanes = cluster.traffic.lanes
         self._dealing = dealing
@@ -62,6 +64,7 @@ class Groups:
             if log.snapshot.data:
                 machine.restore(log.snapshot.data)
             self._spares.setdefault(log.lineage, []).append((log, machine, log.base_index))
+        store.on_pressure.append(self._pressure_changed)
         traffic = cluster.traffic
         for kind in _HANDLERS:
             traffic.on(kind, lambda lane, method: self._dispatch(lane.name, method))
@@ -108,6 +111,14 @@ class Groups:
             self._spares.setdefault(spare[0].lineage, []).append(spare)
         del self.all[group.id]
         group.close()
+        self._rescue.forget(group)
+
+    def _pressure_changed(self) -> None:
+        waiters, self.disk_waiters = list(self.disk_waiters), {}
+        is_low = bool(self.store.blocked)
+        for group in waiters if is_low == self._was_low_on_disk else self.all.values():
+            self._cluster.loop.soon(group.pressure_changed)
+        self._was_low_on_disk = is_low
 
     def has_majority(self) -> bool:
         cluster = self._cluster
@@ -152,9 +163,9 @@ class Groups:
     async def _salvage(self, spare: Spare, queue: Queue) -> None:
         log, machine, applied = spare
         assert queue.intake is not None
+        # Its machine is about to go beyond what it knows to be committed.
+        log.freeze()
         machine.absorb(log, applied)
-        # Its machine has gone beyond what it knows to be committed, so the last snapshot is the one to keep.
-        log.capture = None
         await salvage(machine, queue.intake)
         self.store.remove_log(log)
 

@@ -42,6 +42,7 @@ class Progress:
     in_flight: deque[tuple[int, int]] = attrs.Factory(deque)
     in_flight_bytes: int = 0
     attempts: int = 0
+    is_low_on_disk: bool = False
 
 
 class Leading:
@@ -93,6 +94,7 @@ class Leading:
         follower = self.followers.get(member)
         if follower is None or follower.replica != appended.sender or follower.state is State.UNLINKED:
             return
+        follower.is_low_on_disk = appended.low_on_disk
         if appended.accepted:
             follower.state = State.STREAMING
             follower.match = max(follower.match, appended.index)

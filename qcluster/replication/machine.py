@@ -65,6 +65,9 @@ class Machine:
         shelf.next = self.deal_end = shelf.held_end()
         for first, end in shelf.holes():
             shelf.settle_range(first, end)
+        settled = shelf.settled()
+        live = [extent for extent in shelf.stored + shelf.fresh if not settled.covers(extent.first, extent.end)]
+        self.body_bytes = min(self.body_bytes, sum(extent.body_bytes for extent in live))
 
     def keep(self, extent: Extent, records: bytes) -> None:
         """Shelve committed messages, unless a copy or an interrupted checkpoint brought them already."""

@@ -30,6 +30,11 @@ class Host(Protocol):
 
     def may_stand(self) -> bool: ...
 
+    def is_low_on_disk(self) -> bool: ...
+
+    def must_wait_for_disk(self) -> bool:
+        """Whether the store is behind. If so, the replica is scheduled when that changes."""
+
     def place_in_line(self, lineup: Lineup) -> int:
         """How many voters should stand for election before this one."""
 
@@ -58,7 +63,7 @@ class Raft(Batcher):
         self.election = Election(self)
         self.is_stopped = False
         self._matched = self._acknowledged = 0
-        self._is_verified = False
+        self._is_verified = self._told_low_on_disk = False
         log.capture = lambda: Snapshot(self.applied, log.term_at(self.applied), machine.snapshot())
         log.on_synced = self.schedule
 
@@ -152,8 +157,16 @@ class Raft(Batcher):
             return
         if self.leading is not None:
             self.leading.flush()
-        elif self.leader is not None and min(self._matched, self.log.synced_index) > self._acknowledged:
+        elif self.leader is not None and self._has_news():
             self._acknowledge(self.leader)
+
+    def _has_news(self) -> bool:
+        is_low = self.host.is_low_on_disk()
+        if self._acknowledged and is_low != self._told_low_on_disk:
+            return True
+        # Waiting paces the leader to this store. A full one must not wait, since it takes settlements to make room.
+        is_further = min(self._matched, self.log.synced_index) > self._acknowledged
+        return is_further and (is_low or not self.host.must_wait_for_disk())
 
     def _follow(self, leader: tuple[str, str], term: int) -> None:
         self.note_term(term)
@@ -229,7 +242,9 @@ class Raft(Batcher):
 
     def _answer(self, to: tuple[str, str], index: int, accepted: bool) -> None:
         held_end = 0 if accepted else self.machine.shelf.held_end()
-        self.host.send(to[0], Appended(self.machine.group, to[1], self.id, self.log.term, index, held_end, accepted))
+        is_low = self._told_low_on_disk = self.host.is_low_on_disk()
+        head = self.machine.group, to[1], self.id, self.log.term
+        self.host.send(to[0], Appended(*head, index, held_end, accepted, is_low))
 
     def _latest_lineup(self) -> tuple[Lineup, int]:
         for index in range(self.log.last_index, self.applied, -1):

@@ -1,7 +1,7 @@
 """Replaces a group that can never elect a leader again, because half its voters or more are damaged or lost for good.
 
 The cluster's leader does this, and only once every member of the roster has said what it has. So no replica that
-is further on can be overlooked, and nothing that still exists anywhere is given up.
+is further on can be overlooked.
 """
 
 from __future__ import annotations
@@ -40,14 +40,15 @@ class Rescue:
         else:
             self._due.setdefault(group.id, self._cluster.loop.now + PATIENCE_S)
 
+    def forget(self, group: Group) -> None:
+        self._due.pop(group.id, None)
+
     def _tick(self) -> None:
         if not self._due or not self._cluster.sequencer.is_ordering or not self._has_everyone():
             return
         now = self._cluster.loop.now
         for group_id, due in list(self._due.items()):
-            if group_id not in self._groups:
-                del self._due[group_id]
-            elif due <= now and group_id not in self._running:
+            if group_id in self._due and due <= now and group_id not in self._running:
                 self._due[group_id] = now + PATIENCE_S
                 self._running.add(group_id)
                 spawn(self._examine(self._groups[group_id]))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from qcluster.loop.pending import Pending
+from qcluster.loop.pending import Pending, sleep
 from qcluster.queues.intake import Intake
 from qcluster.replication.machine import Machine
 from qcluster.storage.reading import read_extents
 from qcluster.storage.receipt import Receipt
-from qcluster.wire.message import unpack_messages
+from qcluster.wire.message import Message, unpack_messages
 
 PIECE_BYTES = 1 << 20
+# For messages that a length limit has refused.
+RETRY_S = 1.0
 
 
 class _Taken(Receipt):
@@ -26,11 +28,19 @@ async def salvage(machine: Machine, intake: Intake) -> None:
     shelf, start = machine.shelf, 0
     while start < shelf.next and not intake.is_closed:
         extents, start = await read_extents(shelf, start, PIECE_BYTES)
-        answer: Pending[bool] = Pending(intake.loop)
-        receipt = _Taken(answer)
-        for extent, records in extents if not intake.is_closed else ():
-            for message in unpack_messages(extent.live_part(records, shelf.settled())):
-                message.flag_as_copy()
-                intake.add(message, receipt)
-        receipt.release(True)
-        await answer
+        live = [extent.live_part(records, shelf.settled()) for extent, records in extents]
+        messages = [message for records in live for message in unpack_messages(records)]
+        while messages and not intake.is_closed:
+            answers = [(message, _offer(message, intake)) for message in messages]
+            messages = [message for message, answer in answers if not await answer]
+            if messages:
+                await sleep(intake.loop, RETRY_S)
+
+
+def _offer(message: Message, intake: Intake) -> Pending[bool]:
+    answer: Pending[bool] = Pending(intake.loop)
+    receipt = _Taken(answer)
+    message.flag_as_copy()
+    intake.add(message, receipt)
+    receipt.release(True)
+    return answer

@@ -31,9 +31,34 @@ class Service:
         self._numbers: dict[str, int] = {}
         self._uncommitted_bytes = 0
         self._waiters: deque[tuple[int, Callable[[bool], object]]] = deque()
+        # As many as the members have credit for.
+        self._held: deque[tuple[str, Offer]] = deque()
         self._machine.on_enqueue = self._enqueued
+        if isinstance(keeper, Dealer):
+            keeper.on_claims_met = self.resume
 
     def on_offer(self, member: str, offer: Offer) -> None:
+        self._held.append((member, offer))
+        self.resume()
+
+    def resume(self) -> None:
+        while self._held and not self._must_hold():
+            self._take(*self._held.popleft())
+
+    def lose(self, member: str) -> None:
+        """It offers everything again when it is back."""
+        self._held = deque(each for each in self._held if each[0] != member)
+        if isinstance(self.keeper, Dealer):
+            self.keeper.stop_waiting_for(member)
+
+    def _must_hold(self) -> bool:
+        # Its followers can commit without its disk, so nothing else would stop what is unwritten from piling up.
+        if self._raft.host.must_wait_for_disk() or self._raft.host.is_low_on_disk():
+            return True
+        # Until then, what consumers hold counts towards the queue's length.
+        return self._holder.limits.refuses and isinstance(self.keeper, Dealer) and self.keeper.awaits_claims()
+
+    def _take(self, member: str, offer: Offer) -> None:
         feed = f"{offer.feed}@{member}"
         if offer.number > (self._numbers.get(feed) or self._machine.last_number(feed)):
             self._numbers[feed] = offer.number
@@ -60,6 +85,7 @@ class Service:
 
     def end(self) -> None:
         self._machine.on_enqueue = lambda extent: None
+        self._held.clear()
         self.keeper.end()
         while self._waiters:
             self._waiters.popleft()[1](False)

@@ -114,16 +114,31 @@ class Steward:
         is_sent_all = follower.next > self._raft.commit
         return follower.state is State.STREAMING and follower.match >= self._raft.lineup_index and is_sent_all
 
+    def _can_win(self, member: str) -> bool:
+        """One that has synced nothing in this term may be unable to store its own vote."""
+        follower = self._leading.followers[member]
+        return self._is_current(follower) and follower.match >= self._leading.first_index
+
+    def _can_lead(self, member: str) -> bool:
+        if member == self._me:
+            return not self._raft.host.is_low_on_disk()
+        return self._can_win(member) and not self._leading.followers[member].is_low_on_disk
+
     def _rebalance(self) -> None:
         raft = self._raft
-        wanted = next((name for name in self._seating.in_turn(self._rank) if name in raft.lineup.voters), self._me)
-        wait_s = 0.0 if self._me in self._seating.leaving else self._calm_since + REBALANCE_AFTER_S - raft.loop.now
-        if wanted == self._me:
+        in_turn = [name for name in self._seating.in_turn(self._rank) if name in raft.lineup.voters]
+        is_leaving = self._me in self._seating.leaving
+        is_urgent = is_leaving or raft.host.is_low_on_disk()
+        if not in_turn or (in_turn[0] == self._me and not is_urgent):
+            return
+        wait_s = 0.0 if is_urgent else self._calm_since + REBALANCE_AFTER_S - raft.loop.now
+        wanted = next((name for name in in_turn if self._can_lead(name)), self._me)
+        if wanted == self._me and is_leaving:
+            wanted = next((name for name in in_turn if self._can_win(name)), self._me)
+        if wait_s > 0 or wanted == self._me:
+            self._look_again(max(wait_s, POLL_S if is_leaving else 10 * POLL_S))
             return
         follower = self._leading.followers[wanted]
-        if wait_s > 0 or not self._is_current(follower):
-            self._look_again(max(wait_s, 10 * POLL_S))
-            return
         # It has been sent everything, in order, so it can win if nothing is added before the word reaches it.
         self._leading.flush()
         if raft.leading is self._leading and follower.next > raft.log.last_index:

@@ -91,13 +91,17 @@ class ReplicaLog:
 
     def append(self, index: int, entries: list[Entry]) -> None:
         """Put entries from `index` on, in place of any that are there."""
-        if index <= self.last_index:
+        is_replacing = index <= self.last_index
+        if is_replacing:
             del self.entries[index - self.base_index - 1 :]
             self.synced_index = min(self.synced_index, index - 1)
             self._rewrites += 1
         for entry in entries:
             self.entries.append(entry)
-            self._journal.add(self._entry_block(self.last_index), True)
+            block = self._entry_block(self.last_index)
+            if is_replacing and self.last_index == index:
+                block.flags = REPLACES_LOG
+            self._journal.add(block, True)
         last_index, rewrites = self.last_index, self._rewrites
         self._journal.when_synced(lambda: self._synced(last_index, rewrites))
 
@@ -116,6 +120,12 @@ class ReplicaLog:
         self._after_install, self._is_install_captured = done, False
         self._journal.wants_checkpoint = True
         self._journal.schedule()
+
+    def freeze(self) -> None:
+        """Take a last snapshot, which every later checkpoint keeps."""
+        if self.capture is not None and not self.is_installing:
+            self.snapshot = self.capture()
+        self.capture = None
 
     # The steps of a checkpoint.
 
@@ -178,9 +188,8 @@ class LogReplay:
             if block.flags & REPLACES_LOG:
                 self._entries.clear()
         else:
-            known = self._entries.get(block.first)
-            # With the same term it is only restated, and what follows it stands.
-            if known is not None and known.term != block.end:
+            # The entry that it replaced may have gone with an older journal, while later ones are in this.
+            if block.flags & REPLACES_LOG:
                 self._entries = {index: entry for index, entry in self._entries.items() if index < block.first}
             self._entries[block.first] = Entry(block.end, block.level, block.payload)
 

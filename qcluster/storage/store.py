@@ -40,9 +40,9 @@ class MessageStore:
         for shelf in recovery.shelves.values():
             if shelf.stored or shelf.fresh:
                 self._unclaimed.setdefault(shelf.owner.decode(), []).append(shelf)
-        self.on_pressure: Callable[[], object] = lambda: None
+        self.on_pressure: list[Callable[[], object]] = []
         self._upkeep = Upkeep(loop, self._stock, self._segments, recovery.journals, segment_bytes, memory_bytes // 4)
-        self._upkeep.on_pressure = lambda: self.on_pressure()  # noqa: PLW0108 - it is set later
+        self._upkeep.on_pressure = self._tell_of_pressure
         self._upkeep.note_free_bytes(free_bytes)
         self._upkeep.logs = dict.fromkeys(recovery.logs)
 
@@ -96,3 +96,7 @@ class MessageStore:
         self._upkeep.restate()
         self._journal.add(Block(CLOSED), True)
         self._journal.when_synced(done)
+
+    def _tell_of_pressure(self) -> None:
+        for watcher in self.on_pressure:
+            watcher()

@@ -988,7 +988,7 @@ class Appended(Method):
     CLASS_ID = 101
     METHOD_ID = 83
     NAME = "cluster.appended"
-    FIELDS = __slots__ = ("group", "to", "sender", "term", "index", "held_end", "accepted")
+    FIELDS = __slots__ = ("group", "to", "sender", "term", "index", "held_end", "accepted", "low_on_disk")
 
     def __init__(
         self,
@@ -999,6 +999,7 @@ class Appended(Method):
         index: int = 0,
         held_end: int = 0,
         accepted: bool = False,
+        low_on_disk: bool = False,
     ) -> None:
         self.group = group
         self.to = to
@@ -1007,6 +1008,7 @@ class Appended(Method):
         self.index = index
         self.held_end = held_end
         self.accepted = accepted
+        self.low_on_disk = low_on_disk
 
     def read_fields(self, reader: Reader) -> None:
         self.group = reader.shortstr()
@@ -1016,6 +1018,7 @@ class Appended(Method):
         self.index = reader.longlong()
         self.held_end = reader.longlong()
         self.accepted = reader.bit()
+        self.low_on_disk = reader.bit()
 
     def write_fields(self, writer: Writer) -> None:
         writer.shortstr(self.group)
@@ -1025,6 +1028,7 @@ class Appended(Method):
         writer.longlong(self.index)
         writer.longlong(self.held_end)
         writer.bit(self.accepted)
+        writer.bit(self.low_on_disk)
 
 
 class Copy(Method):
