@@ -112,9 +112,9 @@ class Member:
     def forget(self, name: str) -> None:
         self._command(f"forget {name}", self.broker.standing.forget(name, force=False))
 
-    def hang_disk(self) -> None:
+    def hang_disk(self, only_worker: str = "") -> None:
         self._note("has a hung disk")
-        self.process.is_disk_hung = True
+        self.process.is_disk_hung, self.process.hung_worker = True, only_worker
 
     def release_disk(self) -> None:
         if self.process.is_disk_hung:

@@ -30,6 +30,8 @@ class Process:
         self.is_disk_hung = False
         # Those that have not done their work yet, oldest first.
         self.jobs: list[Job] = []
+        # If set, a hung disk holds up only this worker's jobs.
+        self.hung_worker = ""
         self.transports: dict[Socket, Transport] = {}
         self._journal = journal
         self._random = network.random
@@ -127,7 +129,7 @@ class Process:
             self.clock.after(self._random.uniform(*JOB_S), self.turn, self._work, job)
 
     def _work(self, job: Job) -> None:
-        if self.is_disk_hung:
+        if self.is_disk_hung and self.hung_worker in ("", job.worker):
             self._hung_jobs.append(job)
             return
         self.jobs.remove(job)

@@ -1,5 +1,6 @@
 import pytest
 
+from qcluster.storage import segments
 from tests.simulation.replicas import (
     SEGMENT_BYTES,
     await_voters,
@@ -149,3 +150,17 @@ def test_a_leader_whose_disk_falls_behind_makes_publishers_on_other_members_wait
     cluster["a"].release_disk()
     cluster.run_until(lambda: not publisher.unconfirmed, within_s=1.0)
     assert contents(cluster, "c") == list(range(60))
+
+
+def test_a_follower_whose_segments_fall_behind_acknowledges_no_more_until_they_are_written(simulate):
+    cluster = simulate(3, segment_bytes=SEGMENT_BYTES)
+    publisher = declare_quorum(cluster, "a")
+    cluster["c"].kill()
+    cluster["b"].hang_disk(only_worker=segments.WORKER)
+    for number in range(30):
+        publisher.publish("", "q", (b"%d" % number).ljust(8000))
+        cluster.run(0.02)
+    assert len(publisher.unconfirmed) > 10
+    cluster["b"].release_disk()
+    cluster.run_until(lambda: not publisher.unconfirmed, within_s=1.0)
+    assert contents(cluster, "b") == list(range(30))
