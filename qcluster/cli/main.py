@@ -11,6 +11,7 @@ import click
 
 import qcluster
 from qcluster.cli import members
+from qcluster.cli.audit import audit
 from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
@@ -49,6 +50,7 @@ def cli() -> None:
 
 for command in members.COMMANDS:
     cli.add_command(command)
+pipeline.add_command(audit)
 cli.add_command(pipeline)
 
 # Each command imports what it runs, so that help and errors need neither trio nor the broker.

@@ -1,0 +1,1 @@
+"""The audit's report: one HTML file, without scripts, that loads nothing."""
