@@ -34,7 +34,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Child]], text_columns
 
 
 def duration(seconds: float) -> str:
-    if abs(seconds) < 1:
+    if round(abs(seconds), 3) < 1:
         return f"{seconds * 1000:.3g} ms"
     for unit, size, limit in (("s", 1, 600), ("min", 60, 600), ("h", 3600, 100)):
         if abs(seconds) / size < limit:
