@@ -6,12 +6,12 @@ from functools import partial
 
 from qcluster.broker.broker import Broker
 from qcluster.http.connection import HttpConnection
-from qcluster.http.resources import cluster, federation, health
+from qcluster.http.resources import cluster, federation, health, streams
 from qcluster.http.router import Router
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
 
-ROUTES = (*cluster.ROUTES, *federation.ROUTES, *health.ROUTES)
+ROUTES = (*cluster.ROUTES, *federation.ROUTES, *health.ROUTES, *streams.ROUTES)
 _ROUTER = Router(ROUTES)
 
 

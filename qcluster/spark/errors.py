@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 
-_OWN = re.compile(r"^[\w.]*\bPipelineError: (.*)$", re.MULTILINE)
+_OWN = re.compile(r"qcluster\.spark\.errors\.\w+: (.*)$", re.MULTILINE)
 
 
 class PipelineError(Exception):
     """The message is one line for the user. It never holds a password."""
+
+
+class NoStream(PipelineError):
+    """The cluster has no stream of that name."""
 
 
 def one_line(error: BaseException) -> str:

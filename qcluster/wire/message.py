@@ -18,11 +18,13 @@ from qcluster.wire.errors import AmqpError, Reply
 
 NO_TTL: Final = -1
 RECORD_HEAD_BYTES: Final = 36
+# Records as HTTP serves them. The version changes with their layout.
+RECORDS_MEDIA_TYPE: Final = "application/vnd.qcluster.records; version=1"
 
 PERSISTENT_FLAG: Final = 1
 _REDELIVERED: Final = 2
 # The properties are preceded by a table of notes, which counts in their length.
-_HAS_NOTES: Final = 4
+NOTES_FLAG: Final = 4
 _MAY_BE_COPY: Final = 8
 
 
@@ -71,7 +73,7 @@ def write_record(out: BytesWriter, message: Message) -> None:
     write_i64_be(out, message.arrived_ms)
     write_i64_be(out, message.ttl_ms)
     flags = (PERSISTENT_FLAG if message.persistent else 0) | (_REDELIVERED if message.redelivered else 0)
-    out.append(flags | (_HAS_NOTES if message.notes else 0) | (_MAY_BE_COPY if message.may_be_copy else 0))
+    out.append(flags | (NOTES_FLAG if message.notes else 0) | (_MAY_BE_COPY if message.may_be_copy else 0))
     out.append(message.priority)
     write_u16_be(out, len(message.address))
     write_u32_be(out, len(message.notes) + len(message.properties))
@@ -114,11 +116,24 @@ def unpack_messages(data: bytes) -> list[Message]:
         message.arrived_ms = int(read_i64_be(data, at + 8))
         message.redelivered = flags & _REDELIVERED != 0
         message.may_be_copy = flags & _MAY_BE_COPY != 0
-        if flags & _HAS_NOTES:
+        if flags & NOTES_FLAG:
             _split_notes(message)
         messages.append(message)
         at = end
     return messages
+
+
+def record_starts(data: bytes) -> bytes:
+    """Where each record starts, as big-endian 64-bit numbers."""
+    out = BytesWriter()
+    at = 0
+    while at + RECORD_HEAD_BYTES <= len(data):
+        write_i64_be(out, at)
+        lengths = int(read_u16_be(data, at + 26)) + int(read_u32_be(data, at + 28)) + int(read_u32_be(data, at + 32))
+        at += RECORD_HEAD_BYTES + lengths
+    if at != len(data):
+        raise _cut_short()
+    return out.getvalue()
 
 
 def _split_notes(message: Message) -> None:

@@ -1,0 +1,51 @@
+"""Reads one field of many records at once, from the bytes that hold them all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Positions = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Buffer:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._arrow = pa.py_buffer(data)
+
+    def numbers(self, at: Positions, layout: str) -> NDArray[Any]:
+        """The number at each position. `layout` is a numpy type, such as >u4."""
+        kind = np.dtype(layout)
+        # A view with one number starting at every byte.
+        count = max(0, len(self.data) - kind.itemsize + 1)
+        view: NDArray[Any] = np.ndarray((count,), kind, self.data, strides=(1,))
+        return view[at].astype(kind.newbyteorder("="), copy=False)
+
+    def integers(self, at: Positions, layout: str = "u1") -> Positions:
+        return self.numbers(at, layout).astype(np.int64, copy=False)
+
+    def slices(self, starts: Positions, ends: Positions) -> pa.Array:
+        """The slices must be in order, and must not overlap."""
+        # Seen as an array of slices and of the gaps between them, of which every other one is wanted.
+        edges = np.zeros(2 * len(starts) + 1, np.int32)
+        edges[1::2], edges[2::2] = starts, ends
+        pieces = pa.Array.from_buffers(pa.binary(), len(edges) - 1, [None, pa.py_buffer(edges), self._arrow])
+        return pieces.take(np.arange(1, len(pieces), 2))
+
+    def texts(self, starts: Positions, ends: Positions) -> pa.Array:
+        raw = self.slices(starts, ends)
+        try:
+            return raw.cast(pa.string())
+        except pa.ArrowInvalid:
+            return pa.array([each.decode(errors="replace") for each in raw.to_pylist()], pa.string())
+
+
+def spread(values: pa.Array, present: Mask) -> pa.Array:
+    """One value for each row that is `present`, and null for the others."""
+    if len(values) == len(present):
+        return values
+    return values.take(pa.array(np.cumsum(present) - 1, mask=~present))
