@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 import click
 
-from qcluster.cli.pipeline import master_option, pipeline, spark_job
+from qcluster.cli.pipeline import master_option, spark_job
 from qcluster.spark.errors import PipelineError
 from qcluster.spark.options import parse_time_ms
 
@@ -49,14 +49,20 @@ def _time(context: click.Context, parameter: click.Parameter, text: str | None) 
         raise click.UsageError(str(error)) from None
 
 
-@pipeline.command()
+@click.command()
 @click.argument("directory")
 @click.option("--stream", "streams", metavar="NAME", multiple=True, help="A stream to archive.")
 @click.option("--pattern", metavar="REGEX", help="Archive every stream whose whole name matches.")
 @click.option("--exchange", metavar="NAME", help="Make the stream if it is missing, and bind it to this exchange.")
 @click.option("--binding-key", metavar="KEY", help="The key for --exchange. Default: #.")
 @click.option("--follow", is_flag=True, help="Go on until Ctrl-C, instead of ending when caught up.")
-@click.option("--every", type=click.FloatRange(0, 86400), default=10, metavar="SECONDS", help="Between batches of --follow. Default: 10.")
+@click.option(
+    "--every",
+    type=click.FloatRange(0, 86400),
+    default=10,
+    metavar="SECONDS",
+    help="Between batches of --follow. Default: 10.",
+)
 @_cluster_options
 def archive(directory: str, streams: tuple[str, ...], follow: bool, every: float, **flags: Any) -> None:
     """Copy streams to Parquet in DIRECTORY, each message exactly once. A later run goes on from the last one's end."""
@@ -75,7 +81,7 @@ def archive(directory: str, streams: tuple[str, ...], follow: bool, every: float
     click.echo(f"Archived {total:,} messages to {directory}")
 
 
-@pipeline.command()
+@click.command()
 @click.argument("directory")
 @click.option("--exchange", metavar="NAME", required=True, help="Where to publish. '' is the default exchange.")
 @click.option("--routing-key", metavar="KEY", help="Default: each message's own.")

@@ -11,6 +11,7 @@ import click
 
 import qcluster
 from qcluster.cli import members
+from qcluster.cli.archive import archive, replay
 from qcluster.cli.audit import audit
 from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
@@ -52,6 +53,8 @@ for command in members.COMMANDS:
     cli.add_command(command)
 pipeline.add_command(audit)
 cli.add_command(pipeline)
+pipeline.add_command(archive)
+pipeline.add_command(replay)
 
 # Each command imports what it runs, so that help and errors need neither trio nor the broker.
 

@@ -35,7 +35,9 @@ def start_archive(messages: DataFrame, path: str, *, every_s: float | None = Non
     spark = messages.sparkSession
     # Spark would number its batches from 0 again, and skip in silence those that the commit log has.
     if _has_files(spark, f"{path}/{COMMIT_LOG}") and not _has_files(spark, f"{path}/{CHECKPOINT}/offsets"):
-        raise PipelineError(f"the archive {path} has lost its {CHECKPOINT}; restore that, or archive to a new directory")
+        raise PipelineError(
+            f"the archive {path} has lost its {CHECKPOINT}; restore that, or archive to a new directory"
+        )
     writer = archive(messages).writeStream.format("parquet").partitionBy("stream", "date")
     if every_s is None:
         writer = writer.trigger(availableNow=True)

@@ -16,7 +16,17 @@ from qcluster.spark.options import Options
 
 T = TypeVar("T")
 
-CONNECTION_OPTIONS: Final = ("uri", "user", "password", "vhost", "caFile", "certFile", "keyFile", "retryTimeoutMs")
+CONNECTION_OPTIONS: Final = (
+    "uri",
+    "url",
+    "user",
+    "password",
+    "vhost",
+    "caFile",
+    "certFile",
+    "keyFile",
+    "retryTimeoutMs",
+)
 DEFAULT_PORTS: Final = {"http": 15672, "https": 15671, "amqp": 5672, "amqps": 5671}
 DEFAULT_URI: Final = "http://127.0.0.1:15672"
 RETRY_TIMEOUT_MS: Final = 60_000
@@ -63,7 +73,9 @@ class Target:
 
     @classmethod
     def from_options(cls, options: Options) -> Target:
-        uris = options.text("uri") or os.environ.get("QCLUSTER_URL") or DEFAULT_URI
+        # Under the name `url`, any Spark hides it in plans.
+        options.check_exclusive("uri", "url")
+        uris = options.text("uri") or options.text("url") or os.environ.get("QCLUSTER_URL") or DEFAULT_URI
         user = options.text("user") or os.environ.get("QCLUSTER_USER") or "guest"
         password = options.text("password") or os.environ.get("QCLUSTER_PASSWORD") or "guest"
         parsed = [_parse_uri(uri.strip(), user, password) for uri in uris.split(",")]

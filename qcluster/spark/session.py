@@ -24,6 +24,8 @@ _ROOT: Final = Path(__file__).parents[2]
 _DEFAULTS: Final = {
     "spark.sql.session.timeZone": "UTC",
     "spark.ui.showConsoleProgress": "false",
+    # Spark prints a source's options in plans. By itself it hides `url` and `password`, but not `uri`.
+    "spark.sql.redaction.options.regex": "(?i)ur[il]",
     # A failure reaches the caller as an exception, so the log would only repeat it, with its stacks.
     "spark.log.level": "OFF",
 }

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC
 
-from tests.spark.support import FULL_PROPERTIES, declare_stream, fails_with, fill, read, read_stream, uri
+from tests.spark.support import FULL_PROPERTIES, declare_stream, fails_with, fill, read, read_stream
 from tests.support.waiting import eventually
 
 
