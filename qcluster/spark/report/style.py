@@ -17,7 +17,7 @@ h2 { margin: 36px 0 0; font-size: 18px; }
 h3 { margin: 16px 0 4px; font-size: 15px; overflow-wrap: anywhere; }
 p { margin: 4px 0 12px; color: var(--faint); }
 .good { color: var(--good); } .warn { color: var(--warn); } .bad { color: var(--bad); }
-.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(140px, 1fr)); gap: 10px; margin-top: 18px; }
+.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(140px, 1fr)); gap: 10px; margin-top: 18px; }
 .cards div { padding: 10px 14px; border-radius: 8px; background: var(--card); }
 .cards b { display: block; font-size: 24px; font-variant-numeric: tabular-nums; }
 .cards small { display: block; color: var(--faint); line-height: 1.3; }
