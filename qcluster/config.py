@@ -12,6 +12,7 @@ AMQP_PORT = 5672
 MAX_PORT = 65535
 
 Propagation = Literal["all", "majority", "none"] | int
+PasswordHashing = Literal["scrypt", "sha256", "sha512"]
 
 
 @attrs.frozen(order=True)
@@ -73,6 +74,8 @@ class MemberConfig:
     max_message_bytes: int = 16 << 20
     # Waiting messages beyond this are only on disk.
     message_memory_bytes: int = 64 << 20
+    # How new passwords are hashed.
+    password_hashing: PasswordHashing = "scrypt"
     # Not a setting. The simulator makes it small, so that a short run has checkpoints and compaction.
     segment_bytes: int = 16 << 20
 

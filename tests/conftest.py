@@ -178,3 +178,18 @@ def bound_queue(declarer, new_queue):
         return queue
 
     return declare
+
+
+@pytest.fixture
+def api(cluster):
+    """The management API of the second member, as guest."""
+    return cluster.api(1)
+
+
+@pytest.fixture
+def vhost(api, new_name):
+    """The name of a new virtual host, in which guest may do everything."""
+    name = new_name()
+    api.put("vhosts", name)
+    yield name
+    api.call("DELETE", "vhosts", name)

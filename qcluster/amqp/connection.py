@@ -20,6 +20,8 @@ from qcluster.wire.frames import FRAME_OVERHEAD, HEARTBEAT, HEARTBEAT_FRAME, MET
 log = logging.getLogger(__name__)
 
 CLOSE_TIMEOUT_S: Final = 10.0
+# After Close-Ok the client hangs up first. Go's client reports an error if it sees the end of the stream before that.
+HANG_UP_S: Final = 1.0
 # A beat is half the heartbeat interval, and a client may be silent for two intervals.
 MAX_SILENT_BEATS: Final = 4
 
@@ -36,6 +38,7 @@ class Connection(Handler):
         self._reader = FrameReader(terms.frame_max + FRAME_OVERHEAD)
         self._channels: dict[int, Channel] = {}
         self._is_ending = False
+        self._is_gone = False
         self._awaits_close_ok = False
         self._silent_beats = 0
         self._timer: Timer | None = None
@@ -61,7 +64,7 @@ class Connection(Handler):
         self._abandon()
 
     def _abandon(self) -> None:
-        self._client.is_muted = True
+        self._client.is_muted = self._is_gone = True
         self._set_timer(None)
         if not self._is_ending:
             self._is_ending = True
@@ -143,11 +146,13 @@ class Connection(Handler):
                 f"number of channels opened has reached the negotiated channel_max ({self._terms.channel_max})",
             )
         else:
+            self._client.session.open_channel()
             self._channels[number] = Channel(self._client, number, self._channel_closed)
             self._client.send(number, methods.ChannelOpenOk())
 
     def _channel_closed(self, number: int, later: list[tuple[int, bytes]]) -> None:
         del self._channels[number]
+        self._client.session.close_channels(1)
         try:
             for kind, payload in later:
                 channel = self._channels.get(number)
@@ -170,7 +175,8 @@ class Connection(Handler):
         await self._client.session.close()
         self._client.send(0, methods.ConnectionCloseOk())
         self._client.is_muted = True
-        self._socket.close()
+        if not self._is_gone:
+            self._set_timer(self._client.loop.call_later(HANG_UP_S, self._socket.close))
 
     def _beat(self) -> None:
         if not self._client.holds:

@@ -12,6 +12,7 @@ from qcluster.amqp.login import MECHANISMS, read_credentials
 from qcluster.amqp.terms import Terms
 from qcluster.broker.broker import Broker
 from qcluster.cluster import handshake as link
+from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Handler, Socket
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
@@ -49,6 +50,7 @@ class Handshake(Handler):
         self._reader = FrameReader(broker.config.frame_max)
         self._terms = Terms(DIALECTS[PROTOCOL_HEADER], broker.config.max_message_bytes)
         self._expected: type[Method] | None = methods.ConnectionStartOk
+        self._verdict: Pending[bool] | None = None
         self._deadline = broker.loop.call_later(HANDSHAKE_TIMEOUT_S, socket.close)
 
     def received(self, data: bytes) -> None:
@@ -130,7 +132,12 @@ class Handshake(Handler):
             ready.when_done(lambda: self._process(method))
             return
         user, password = read_credentials(method.mechanism, method.response)
-        if not self._broker.authenticate(user, password, self._socket.host):
+        verdict = self._verdict = self._verdict or self._broker.logins.check(user, password, self._socket.host)
+        if not verdict.is_done:
+            self._socket.set_paused(True)
+            verdict.when_done(lambda: self._process(method))
+            return
+        if not verdict.result():
             raise AmqpError(
                 Reply.ACCESS_REFUSED,
                 f"Login was refused using authentication mechanism {method.mechanism}. "

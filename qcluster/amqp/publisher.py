@@ -46,7 +46,7 @@ class Publisher:
         self._vhost = client.session.vhost
         self._routes = client.session.routes
         self._gate = client.session.gate
-        self._cache = self._routes.cache(self._vhost)
+        self._cache = self._routes.cache(self._vhost, client.session.user)
         self._scan = PropertyScan()
 
     def select_confirms(self) -> None:
@@ -102,7 +102,7 @@ class Publisher:
 
     def _check_user(self, claimed: str) -> None:
         user = self._client.session.user
-        if claimed != user:
+        if claimed != user and not self._client.session.rights.has_tag("impersonator"):
             raise AmqpError(
                 Reply.PRECONDITION_FAILED, f"user_id property set to '{claimed}' but authenticated user was '{user}'"
             )
@@ -117,14 +117,14 @@ class Publisher:
         assert isinstance(method, BasicPublish)
         if method.immediate:
             raise AmqpError(Reply.NOT_IMPLEMENTED, "immediate=true")
-        self._routes.check_publishable(self._vhost, method.exchange)
         keys = [method.routing_key]
         if self._scan.has_routing_headers:
             message.properties, notes = envelope.take_extra_keys(message.properties)
             message.notes = notes.encode()
             keys += notes.cc + notes.bcc
+        self._client.session.check_publish(method.exchange, keys)
         headers = envelope.read_headers(message.properties) if self._scan.headers_at else {}
         route = self._routes.find(self._vhost, method.exchange, keys, headers)
         if not route.used_headers and len(keys) == 1:
-            self._routes.remember(self._vhost, payload, route)
+            self._routes.remember(self._cache, payload, route)
         return route

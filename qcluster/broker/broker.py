@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import Callable
 from typing import Any
 
+from qcluster.broker.access import Access
+from qcluster.broker.administration import Administration
 from qcluster.broker.catalog import Catalog
 from qcluster.broker.census import Census
 from qcluster.broker.dead_letters import DeadLetters
 from qcluster.broker.expiry import QueueExpiry
 from qcluster.broker.gate import Gate
 from qcluster.broker.homes import Homes, rehome
+from qcluster.broker.logins import Logins
 from qcluster.broker.private import PrivateQueues
 from qcluster.broker.reconcile import reconcile
 from qcluster.broker.replicated import ReplicatedQueues
@@ -21,6 +23,7 @@ from qcluster.broker.rules import Rules
 from qcluster.broker.session import Session
 from qcluster.broker.standing import Standing
 from qcluster.broker.subscriptions import Subscriptions
+from qcluster.broker.usage import Usage
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
@@ -33,13 +36,11 @@ from qcluster.replication.groups import Groups
 from qcluster.storage.disk import Disk
 from qcluster.storage.store import MessageStore
 from qcluster.storage.topology_file import TopologyFile
-from qcluster.topology.defaults import GUEST
-from qcluster.topology.entities import Home, RosterEntry, User, VirtualHost
-from qcluster.topology.passwords import has_password
+from qcluster.topology.entities import Home, RosterEntry
 from qcluster.topology.roster import change_status
 from qcluster.topology.state import Edit, State
 from qcluster.topology.topology import Topology
-from qcluster.wire.cluster_methods import Enrol, Owned
+from qcluster.wire.cluster_methods import Administer, Enrol, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.methods import BasicCancel, BasicConsume, decode_method
@@ -70,6 +71,10 @@ class Broker:
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
         self.census = Census(traffic, self.catalog, dealing, self.replicated)
+        self.access = Access(loop, self.topology, self.sessions)
+        self.logins = Logins(loop, config, self.topology)
+        self.usage = Usage(self.cluster)
+        self.administration = Administration(self.cluster, self.catalog, self.replicated)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
         Restamper(self.cluster, self.catalog, self.private)
@@ -106,25 +111,27 @@ class Broker:
         spawn(leave())
         return stopped
 
-    def authenticate(self, user: str, password: str, remote_host: str) -> bool:
-        account = self.topology.get(User, user)
-        return account is not None and has_password(account, password) and (user != GUEST or is_loopback(remote_host))
-
-    def is_administrator(self, user: str) -> bool:
-        account = self.topology.get(User, user)
-        return account is not None and "administrator" in account.tags
-
     def check_in_service(self) -> None:
         if self.standing.refusal:
             raise AmqpError(Reply.CONNECTION_FORCED, self.standing.refusal)
 
-    def open_session(self, user: str, vhost: str, evict: Callable[[AmqpError], None]) -> Session:
+    def open_session(
+        self, user: str, vhost: str, evict: Callable[[AmqpError], None], is_client: bool = True
+    ) -> Session:
+        """The user `access.SYSTEM` is the broker itself, which may do anything."""
         self.check_in_service()
-        if self.topology.get(VirtualHost, vhost) is None:
-            raise AmqpError(Reply.NOT_ALLOWED, f"vhost {vhost} not found")
-        session = Session(self, user, vhost, evict)
+        rights = self.access.rights(user, vhost)
+        rights.check_vhost()
+        if is_client:
+            self.usage.connect(user, vhost)
+        session = Session(self, rights, evict, is_client)
         self.sessions[session] = None
         return session
+
+    def forget_session(self, session: Session) -> None:
+        del self.sessions[session]
+        if session.is_client:
+            self.usage.disconnect(session.user, session.vhost)
 
     def known_hosts(self) -> list[Address]:
         return [member.address for member in self.cluster.view.members]
@@ -154,7 +161,7 @@ class Broker:
     # What the cluster calls.
 
     def load(self) -> int:
-        return len(self.sessions)
+        return self.usage.connections
 
     def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
         if isinstance(method, Enrol):
@@ -162,6 +169,8 @@ class Broker:
             entry = change_status(entries, names, method.name, method.status, method.force)
             entries = [entry, *(other for other in entries if other.name != entry.name)]
             return Edit([entry, *rehome(self.topology.all(Home), entries, names)])
+        if isinstance(method, Administer):
+            return self.administration.decide(Edit.from_table(method.edit), creation)
         return self.rules.decide(origin, vhost, method, creation)
 
     def reconcile(self, merged: State, view: View, served: list[State]) -> Edit:
@@ -176,11 +185,3 @@ class Broker:
             return self.subscriptions.apply(lane, envelope, method)
         self.private.apply(lane, envelope, method)
         return None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

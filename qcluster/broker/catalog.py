@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 
 import attrs
 
+from qcluster.broker.policy_keys import with_policy
 from qcluster.broker.queue_options import configure, priority_levels, queue_type
 from qcluster.loop.loop import Loop
 from qcluster.queues.queue import Queue
 from qcluster.replication.group import Group
 from qcluster.storage.store import MessageStore
-from qcluster.topology.entities import Key, QueueSpec, private_key
+from qcluster.topology.entities import Key, Policy, QueueSpec, private_key
+from qcluster.topology.policies import NO_POLICY, AppliedPolicy
 from qcluster.topology.state import creation_stamp
 from qcluster.topology.topology import Topology, Update
 from qcluster.wire.tables import Table
+
+# After a change of policy, so many queues are looked at in one turn.
+QUEUES_PER_TURN = 500
 
 
 @attrs.frozen
@@ -36,7 +43,9 @@ class QueueRecord:
     owner: str = ""
     # The other member that is its home, if that is in reach.
     home: str = ""
+    # Its own, with what its policies add.
     arguments: Table = attrs.Factory(dict)
+    policy: AppliedPolicy = NO_POLICY
     # By member and id.
     consumers: dict[tuple[str, int], Registration] = attrs.Factory(dict)
     used_at: float = 0.0
@@ -65,6 +74,8 @@ class Catalog:
     def __init__(self, loop: Loop, topology: Topology, store: MessageStore) -> None:
         # Under each of their creation ids.
         self.engines: dict[str, Queue] = {}
+        # By virtual host.
+        self.counts: Counter[str] = Counter()
         self.on_add: list[Callable[[QueueRecord], None]] = []
         self.on_remove: list[Callable[[QueueRecord], None]] = []
         # After a queue is added, and after its definition changes.
@@ -76,6 +87,7 @@ class Catalog:
         self._by_key: dict[Key, QueueRecord] = {}
         # Several only after a merge, until the clash is settled.
         self._private_by_name: dict[Key, list[QueueRecord]] = {}
+        self._to_review: dict[QueueRecord, None] = {}
         topology.watchers.append(self._follow_topology)
 
     def all(self) -> list[QueueRecord]:
@@ -105,6 +117,7 @@ class Catalog:
         engine = Queue(self._loop, self._store, spec.creations, spec.durable, levels, bool(spec.group))
         record = QueueRecord(spec, engine, owner, used_at=self._loop.now)
         self._by_key[record.key] = record
+        self.counts[spec.vhost] += 1
         if owner:
             self._private_by_name.setdefault(spec.key, []).append(record)
         self._adopt(record, spec)
@@ -114,6 +127,7 @@ class Catalog:
 
     def remove(self, record: QueueRecord) -> None:
         del self._by_key[record.key]
+        self.counts -= Counter([record.spec.vhost])
         self._drop_ids(record)
         if record.owner:
             self._private_by_name[record.spec.key].remove(record)
@@ -136,10 +150,27 @@ class Catalog:
         if engine.is_durable != spec.durable:
             engine.is_durable = spec.durable
             engine.holder.backlog.set_durable(spec.durable)
-        record.arguments = spec.table
-        configure(engine, record.arguments, bool(record.owner))
+        self._configure(record)
+
+    def _configure(self, record: QueueRecord) -> None:
+        spec, own = record.spec, record.spec.table
+        record.policy = self._topology.policies.for_queue(spec.vhost, spec.name, queue_type(own))
+        record.arguments = with_policy(own, record.policy)
+        configure(record.engine, record.arguments, bool(record.owner))
         for watcher in self.on_configure:
             watcher(record)
+
+    def _review_policies(self) -> None:
+        for record in list(islice(self._to_review, QUEUES_PER_TURN)):
+            del self._to_review[record]
+            spec = record.spec
+            policy = self._topology.policies.for_queue(spec.vhost, spec.name, queue_type(record.arguments))
+            if policy != record.policy and not record.is_deleted:
+                # A new x-expires counts from now.
+                record.used_at = self._loop.now
+                self._configure(record)
+        if self._to_review:
+            self._loop.call_later(0, self._review_policies)
 
     def _redefine(self, record: QueueRecord, spec: QueueSpec) -> None:
         if queue_type(record.arguments) == queue_type(spec.table):
@@ -166,6 +197,9 @@ class Catalog:
                 self.remove(record)
             if spec:
                 self.add(spec)
+        if vhosts := {each.vhost for old, new in updates if old != new and isinstance(each := new or old, Policy)}:
+            self._to_review |= {record: None for record in self._by_key.values() if record.spec.vhost in vhosts}
+            self._review_policies()
         # Stored messages without a queue are dropped only on evidence that it was deleted.
         for creation in self._store.unclaimed():
             if self._topology.state.has_seen(creation_stamp(creation)):

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 import attrs
 
 from qcluster.broker.catalog import Catalog, QueueRecord
+from qcluster.broker.policy_keys import with_policy
+from qcluster.broker.queue_options import is_homed, queue_type
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.handover import Handover
 from qcluster.cluster.lane import Lane
@@ -16,8 +18,14 @@ from qcluster.cluster.relay import Relays
 from qcluster.cluster.view import View
 from qcluster.topology import roster
 from qcluster.topology.entities import Home, QueueSpec, RosterEntry
+from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Update
+
+
+def wants_home(spec: QueueSpec, policies: Policies) -> bool:
+    own = spec.table
+    return is_homed(with_policy(own, policies.for_queue(spec.vhost, spec.name, queue_type(own))))
 
 
 def rehome(homes: Iterable[Home], entries: Iterable[RosterEntry], listed: list[str]) -> list[Home]:

@@ -4,12 +4,29 @@ from __future__ import annotations
 
 import logging
 
-from qcluster.broker.homes import rehome
-from qcluster.broker.queue_options import is_homed
+from qcluster.broker.administration import user_of
+from qcluster.broker.homes import rehome, wants_home
 from qcluster.cluster.view import View
 from qcluster.topology import roster
 from qcluster.topology.defaults import STANDARD_EXCHANGES
-from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, RosterEntry, Sweep
+from qcluster.topology.entities import (
+    Binding,
+    Birth,
+    Entity,
+    Exchange,
+    Home,
+    Key,
+    Permission,
+    Policy,
+    QueueSpec,
+    RosterEntry,
+    Sweep,
+    User,
+    VirtualHost,
+    birth_key,
+    vhost_of,
+)
+from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit, State, winner
 
 log = logging.getLogger(__name__)
@@ -23,13 +40,15 @@ def reconcile(merged: State, view: View, served: list[State]) -> Edit:
     after = dict(before)
     _undo_sweeps(after, merged, served)
     has_swept = _sweep(after, served)
+    _drop_unborn(after, merged)
+    _drop_orphans(after)
     _drop_dangling_bindings(after)
     _enrol(after, view)
     _assign_homes(after, view)
     edit = Edit([Sweep()] if has_swept else [], [key for key in before if key not in after])
     for key, entity in after.items():
         versions = merged.entries.get(key, {})
-        if len(versions) > 1 or entity != before.get(key):
+        if (len(versions) > 1 and not isinstance(entity, Birth)) or entity != before.get(key):
             edit.puts.append(entity)
         if isinstance(entity, QueueSpec | Exchange) and len({_definition(each) for each in versions.values()}) > 1:
             log.warning("%s was declared differently on two sides of a partition; keeping %s", entity, _show(entity))
@@ -66,6 +85,30 @@ def _undo_sweeps(entities: Entities, merged: State, served: list[State]) -> None
                 entities[key] = entity
 
 
+def _drop_unborn(entities: Entities, merged: State) -> None:
+    """An edit of a user or permission does not outlive its delete, nor pass to a later one of the same name."""
+    for key in [key for key in entities if key[0] in (User.KIND, Permission.KIND)]:
+        births = {each.id for each in merged.entries.get(birth_key(key), {}).values() if isinstance(each, Birth)}
+        versions = merged.entries[key].items()
+        if living := {at: each for at, each in versions if isinstance(each, User | Permission) and each.born in births}:
+            entities[key] = living[max(living)]
+        else:
+            del entities[key]
+
+
+def _drop_orphans(entities: Entities) -> None:
+    """A queue that has outlived the delete of its virtual host brings that back. Nothing else does."""
+    for vhost in {entity.vhost for entity in entities.values() if isinstance(entity, QueueSpec)}:
+        entities.setdefault(VirtualHost(vhost).key, VirtualHost(vhost))
+    for key, entity in list(entities.items()):
+        vhost, user = vhost_of(entity), user_of(entity)
+        if (vhost and (VirtualHost.KIND, vhost) not in entities) or (user and (User.KIND, user) not in entities):
+            del entities[key]
+    for key, entity in list(entities.items()):
+        if isinstance(entity, Birth) and entity.subject not in entities:
+            del entities[key]
+
+
 def _drop_dangling_bindings(entities: Entities) -> None:
     def exists(key: Key) -> bool:
         return key in entities or (key[0] == Exchange.KIND and key[2] in STANDARD_EXCHANGES)
@@ -92,9 +135,10 @@ def _enrol(entities: Entities, view: View) -> None:
 
 def _assign_homes(entities: Entities, view: View) -> None:
     current = {key: entities.pop(key) for key in list(entities) if key[0] == Home.KIND}
+    policies = Policies(entity for entity in entities.values() if isinstance(entity, Policy))
     homes = []
     for spec in entities.values():
-        if isinstance(spec, QueueSpec) and is_homed(spec.table):
+        if isinstance(spec, QueueSpec) and wants_home(spec, policies):
             homeless = Home(spec.vhost, spec.name, "")
             home = current.get(homeless.key)
             homes.append(home if isinstance(home, Home) else homeless)

@@ -10,6 +10,10 @@ def not_found(kind: str, vhost: str, name: str) -> AmqpError:
     return AmqpError(Reply.NOT_FOUND, f"no {describe(kind, vhost, name)}")
 
 
+def no_vhost(vhost: str) -> AmqpError:
+    return AmqpError(Reply.NOT_FOUND, f"vhost {vhost} not found")
+
+
 def locked(vhost: str, name: str) -> AmqpError:
     return AmqpError(
         Reply.RESOURCE_LOCKED,

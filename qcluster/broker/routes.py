@@ -17,7 +17,7 @@ from qcluster.wire.fields import encode_shortstr
 from qcluster.wire.message import Message
 from qcluster.wire.tables import Table
 
-MAX_CACHED_ROUTES: Final = 1 << 15
+MAX_CACHED_ROUTES: Final = 1 << 16
 
 
 @final
@@ -61,21 +61,28 @@ class Routes:
         self._router = router
         self._catalog = catalog
         self._relays = relays
-        self._caches: dict[str, dict[bytes, Route]] = {}
+        self._caches: dict[tuple[str, str], dict[bytes, Route]] = {}
+        self._filled: list[dict[bytes, Route]] = []
+        self._cached = 0
 
-    def cache(self, vhost: str) -> dict[bytes, Route]:
-        """Routes by the raw bytes of a publish method. It is emptied whenever one might have changed."""
-        return self._caches.setdefault(vhost, {})
+    def cache(self, vhost: str, user: str) -> dict[bytes, Route]:
+        """Routes that this user may take, by the raw bytes of a publish method. See `remember`."""
+        return self._caches.setdefault((vhost, user), {})
 
-    def remember(self, vhost: str, publish: bytes, route: Route) -> None:
-        cache = self.cache(vhost)
-        if len(cache) >= MAX_CACHED_ROUTES:
-            cache.clear()
+    def remember(self, cache: dict[bytes, Route], publish: bytes, route: Route) -> None:
+        """The cache, which may be the caller's own, is emptied whenever a route or a permission may have changed."""
+        if self._cached >= MAX_CACHED_ROUTES:
+            self.invalidate()
+        if not cache:
+            self._filled.append(cache)
         cache[publish] = route
+        self._cached += 1
 
     def invalidate(self) -> None:
-        for cache in self._caches.values():
+        for cache in self._filled:
             cache.clear()
+        self._filled.clear()
+        self._cached = 0
 
     def check_publishable(self, vhost: str, name: str) -> None:
         exchange = self._router.exchange(vhost, name)

@@ -7,10 +7,12 @@ import attrs
 from qcluster.broker import refusals
 from qcluster.broker.arguments import check_exchange, check_queue, check_same_exchange, check_same_queue
 from qcluster.broker.catalog import Catalog, QueueRecord
-from qcluster.broker.queue_options import CLASSIC, is_homed, queue_type
+from qcluster.broker.homes import wants_home
+from qcluster.broker.parameters import VHOST_LIMITS, limit_of
+from qcluster.broker.queue_options import CLASSIC, queue_type
 from qcluster.broker.replicated import ReplicatedQueues
 from qcluster.loop.loop import Loop
-from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, describe
+from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, VirtualHost, describe
 from qcluster.topology.matchers import check_headers_binding
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Topology
@@ -49,6 +51,7 @@ def binding_of(vhost: str, method: BindMethod, private_id: str = "") -> Binding:
 class Rules:
     def __init__(self, loop: Loop, topology: Topology, catalog: Catalog, replicated: ReplicatedQueues) -> None:
         self._loop = loop
+        self._topology = topology
         self._router = topology.router
         self._catalog = catalog
         self._replicated = replicated
@@ -56,6 +59,8 @@ class Rules:
         catalog.on_add.append(self._release_claim)
 
     def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
+        if vhost and self._topology.get(VirtualHost, vhost) is None:
+            raise refusals.no_vhost(vhost)
         match method:
             case methods.ExchangeDeclare():
                 return self._declare_exchange(vhost, method)
@@ -82,6 +87,12 @@ class Rules:
             raise refusals.not_found("exchange", binding.vhost, binding.source)
         if source.type == "headers":
             check_headers_binding(decode_table(binding.arguments))
+
+    def check_queue_limit(self, spec: QueueSpec) -> None:
+        limit = limit_of(self._topology, VHOST_LIMITS, spec.vhost, "max-queues")
+        if limit is not None and self._catalog.counts[spec.vhost] >= limit:
+            why = f"queue limit in vhost '{spec.vhost}' ({limit}) is reached"
+            raise AmqpError(Reply.PRECONDITION_FAILED, f"cannot declare queue '{spec.name}': {why}")
 
     def _declare_exchange(self, vhost: str, method: methods.ExchangeDeclare) -> Edit:
         arguments = canonical_table(method.arguments)
@@ -121,10 +132,12 @@ class Rules:
             check_same_queue(spec, current.spec)
             return Edit()
         check_queue(spec)
+        self.check_queue_limit(spec)
         if queue_type(spec.table) != CLASSIC:
             return Edit([self._replicated.found(spec, spec.creations[0])])
         if not is_private:
-            return Edit([spec, Home(spec.vhost, spec.name, origin)] if is_homed(spec.table) else [spec])
+            is_homed = wants_home(spec, self._topology.policies)
+            return Edit([spec, Home(spec.vhost, spec.name, origin)] if is_homed else [spec])
         self._claims = {key: claim for key, claim in self._claims.items() if claim.until > self._loop.now}
         self._claims[spec.key] = _Claim(spec.creations[0], self._loop.now + CLAIM_S)
         return Edit()
@@ -141,8 +154,8 @@ class Rules:
         if record.spec.group:
             self._replicated.check_majority(record.spec, "delete")
         edit = self._removing(record.key)
-        if is_homed(record.arguments):
-            edit.removes.append(Home(record.spec.vhost, record.spec.name, "").key)
+        if home := self._topology.get(Home, record.spec.vhost, record.spec.name):
+            edit.removes.append(home.key)
         return edit
 
     def _restamp(self, queue_ids: list[str]) -> Edit:

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING
 import attrs
 
 from qcluster.broker import refusals, reply_to
+from qcluster.broker.access import Rights
 from qcluster.broker.arguments import check_consumer, check_flags, check_queue, check_same_queue
 from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.census import Fetched
 from qcluster.broker.offsets import OFFSET_ARGUMENT, resolve_offset
-from qcluster.broker.queue_options import QUORUM, STREAM
+from qcluster.broker.queue_options import QUORUM, STREAM, queue_type
 from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
 from qcluster.broker.subscriptions import Subscription
 from qcluster.loop.pending import Pending, sleep
 from qcluster.queues.consumers import Consumer, rank_of
-from qcluster.topology.entities import QueueSpec
+from qcluster.topology.entities import QueueSpec, VirtualHost
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -40,9 +41,12 @@ class QueueStatus:
 
 
 class Session:
-    def __init__(self, broker: Broker, user: str, vhost: str, evict: Callable[[AmqpError], None]) -> None:
-        self.user = user
-        self.vhost = vhost
+    def __init__(self, broker: Broker, rights: Rights, evict: Callable[[AmqpError], None], is_client: bool) -> None:
+        self.rights = rights
+        self.user = rights.user
+        self.vhost = rights.vhost
+        # Only a client's session counts as a connection.
+        self.is_client = is_client
         # Closes the client's connection.
         self.evict = evict
         self.routes = broker.routes
@@ -51,13 +55,45 @@ class Session:
         self._traffic = broker.cluster.traffic
         self._private: dict[QueueRecord, None] = {}
         self._claiming: dict[str, Pending[None]] = {}
+        self._subscriptions: dict[Subscription, None] = {}
+        self._channels = 0
         self._is_closed = False
+
+    def open_channel(self) -> None:
+        self._broker.usage.open_channel(self.user)
+        self._channels += 1
+
+    def close_channels(self, count: int) -> None:
+        count = min(count, self._channels)
+        self._channels -= count
+        self._broker.usage.close_channels(self.user, count)
+
+    def check_publish(self, exchange: str, routing_keys: list[str]) -> None:
+        self.rights.check_write("exchange", exchange)
+        self.routes.check_publishable(self.vhost, exchange)
+        for key in routing_keys:
+            self.rights.check_topic("write", exchange, key)
+
+    def review_rights(self) -> None:
+        """End whatever the user may no longer do."""
+        try:
+            self.rights.check_vhost()
+        except AmqpError as error:
+            self.evict(AmqpError(Reply.CONNECTION_FORCED, error.detail))
+            return
+        for subscription in list(self._subscriptions):
+            name = subscription.record.spec.name
+            if not (subscription.is_ended or reply_to.is_address(name) or self.rights.may("read", name)):
+                self._broker.subscriptions.remove(subscription)
+                if subscription.is_started:
+                    subscription.consumer.cancelled()
 
     def new_name(self, prefix: str) -> str:
         return prefix + base64.urlsafe_b64encode(self._broker.loop.random.randbytes(16)).decode().rstrip("=")
 
     async def change(self, method: Method, creation: str = "") -> None:
         """Declare, delete, bind or unbind an exchange."""
+        self.rights.check_change(method)
         cluster = self._broker.cluster
         if cluster.replica.is_stable:
             try:
@@ -67,7 +103,7 @@ class Session:
                 # What is missing here may be on its way.
                 if error.code not in (Reply.NOT_FOUND, Reply.RESOURCE_LOCKED, Reply.PRECONDITION_FAILED):
                     raise
-        await cluster.requests.submit(self.vhost, method, creation)
+        await cluster.requests.submit(self.vhost, method, creation, self._propagation(method))
 
     def check_exchange(self, name: str) -> None:
         if not name:
@@ -87,7 +123,10 @@ class Session:
             if method.queue.startswith(RESERVED_PREFIX):
                 raise refusals.reserved_name("queue", method.queue)
             method.queue = method.queue or self.new_name("amq.gen-")
-            is_new = self._broker.catalog.named(self.vhost, method.queue) is None
+            self.rights.check_change(method)
+            current = self._broker.catalog.named(self.vhost, method.queue)
+            is_new = current is None
+            self._fill_in_type(method, is_chosen, current)
             if method.exclusive:
                 await self._declare_private(method, is_chosen)
             elif is_new and method.arguments.get("x-queue-type") in (QUORUM, STREAM):
@@ -113,16 +152,18 @@ class Session:
         if record is None:
             await self.change(method)
             return
+        self.rights.check_change(method)
         binding = binding_of(self.vhost, method, record.id)
         self._broker.rules.check_source(binding)
         self._broker.private.bind(record, binding)
-        await self._traffic.propagate()
+        await self._traffic.propagate(self._propagation(method))
 
     async def unbind_queue(self, method: methods.QueueUnbind) -> None:
         record = self._broker.catalog.named(self.vhost, method.queue)
         if record is None or not record.owner or not method.exchange:
             await self.change(method)
             return
+        self.rights.check_change(method)
         binding = binding_of(self.vhost, method, record.id)
         if self._broker.topology.router.has(binding):
             await self._settled(self._broker.private.unbind(self._queue(method.queue), binding))
@@ -131,6 +172,7 @@ class Session:
         return min(await self._broker.census.count(self._ordinary_queue(name, "queue.purge"), purge=True), MAX_COUNT)
 
     async def delete_queue(self, method: methods.QueueDelete) -> int:
+        self.rights.check_change(method)
         if self._broker.catalog.named(self.vhost, method.queue) is None:
             await self.change(method)
             return 0
@@ -159,6 +201,8 @@ class Session:
 
     def subscribe(self, method: methods.BasicConsume, consumer: Consumer) -> Subscription:
         """Follow it with `establish`, and then the subscription's `start`."""
+        if not reply_to.is_address(method.queue):
+            self.rights.check_read("queue", method.queue)
         record = self._queue(method.queue)
         check_consumer(method.arguments, record.spec)
         if reply_to.is_address(method.queue) and record.consumers:
@@ -169,6 +213,8 @@ class Session:
         if record.is_stream and not consumer.has_prefetch:
             raise AmqpError(Reply.PRECONDITION_FAILED, f"consumer prefetch count is not set for stream {record.spec}")
         subscription = self._broker.subscriptions.add(record, consumer, method.exclusive)
+        self._subscriptions[subscription] = None
+        subscription.on_end = lambda: self._subscriptions.pop(subscription, None)
         subscription.offset = method.arguments.get(OFFSET_ARGUMENT)
         return subscription
 
@@ -201,8 +247,10 @@ class Session:
         return await self._broker.census.get(self._ordinary_queue(name, "basic.get"))
 
     async def close(self) -> None:
-        self._is_closed = True
-        self._broker.sessions.pop(self, None)
+        if not self._is_closed:
+            self._is_closed = True
+            self.close_channels(self._channels)
+            self._broker.forget_session(self)
         if records := [record for record in self._private if not record.is_deleted]:
             await self._settled([delete for record in records for delete in self._broker.private.delete(record)])
 
@@ -213,6 +261,25 @@ class Session:
                 await delete
             except AmqpError:
                 pass  # It has come into use again.
+
+    def _propagation(self, method: Method) -> str:
+        """What a policy says for the queue that is changed, or else for the exchange."""
+        policies, definition = self._broker.topology.policies, {}
+        if exchange := getattr(method, "exchange", "") or getattr(method, "source", ""):
+            definition = policies.for_exchange(self.vhost, exchange).definition
+        if queue := getattr(method, "queue", ""):
+            record = self._broker.catalog.named(self.vhost, queue)
+            kind = queue_type(record.arguments if record else getattr(method, "arguments", {}))
+            definition = definition | policies.for_queue(self.vhost, queue, kind).definition
+        return str(definition.get("propagation", ""))
+
+    def _fill_in_type(self, method: methods.QueueDeclare, is_chosen: bool, current: QueueRecord | None) -> None:
+        vhost = self._broker.topology.get(VirtualHost, self.vhost)
+        default = vhost.default_queue_type if vhost else ""
+        can_replicate = is_chosen and method.durable and not method.exclusive and not method.auto_delete
+        # A queue from before the default was set stays as it is.
+        if default in (QUORUM, STREAM) and can_replicate and (current is None or current.spec.group):
+            method.arguments = {"x-queue-type": default} | method.arguments
 
     def _own(self, name: str) -> QueueRecord | None:
         record = self._broker.catalog.named(self.vhost, name)
@@ -235,6 +302,7 @@ class Session:
             await self._broker.replicated.await_leader(record)
 
     def _ordinary_queue(self, name: str, operation: str) -> QueueRecord:
+        self.rights.check_read("queue", name)
         record = self._queue(name)
         if record.is_stream:
             raise refusals.not_for_streams(operation, record.spec)
@@ -252,14 +320,16 @@ class Session:
             # Only a name that a client chose can clash, so only that needs the leader.
             self._claiming[spec.name] = Pending(broker.loop)
             try:
-                await broker.cluster.requests.submit(self.vhost, method, spec.creations[0])
+                await broker.cluster.requests.submit(self.vhost, method, spec.creations[0], self._propagation(method))
             finally:
                 # In one step, or a waiter could spin on a claim that is answered and still listed.
                 self._claiming.pop(spec.name).resolve(None)
         else:
             check_queue(spec)
+            if not reply_to.is_address(spec.name):
+                broker.rules.check_queue_limit(spec)
         record = broker.private.declare(spec, self.evict)
         self._private = {each: None for each in (*self._private, record) if not each.is_deleted}
         if self._is_closed:
             broker.private.delete(record)
-        await self._traffic.propagate()
+        await self._traffic.propagate(self._propagation(method))

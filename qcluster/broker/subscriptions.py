@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import attrs
@@ -36,6 +37,7 @@ class Subscription:
     # A stream's consumer has its own, which starts at `offset`.
     cursor: Cursor | None = None
     offset: object = None
+    on_end: Callable[[], object] | None = None
 
     @property
     def feeder(self) -> Feeder:
@@ -43,6 +45,8 @@ class Subscription:
 
     def end(self) -> None:
         self.is_ended = True
+        if self.on_end is not None:
+            self.on_end()
         if self.cursor is not None:
             self.cursor.close()
             if self.record.group is not None:
@@ -119,7 +123,7 @@ class Subscriptions:
             subscription.is_bid = False
             self._admit(subscription)
         if not subscription.record.owner:
-            await self._traffic.propagate()
+            await self._traffic.propagate(str(subscription.record.policy.definition.get("propagation", "")))
 
     def remove(self, subscription: Subscription) -> list[Pending[None]]:
         """Returns the automatic deletes that this sets off."""

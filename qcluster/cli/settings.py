@@ -6,7 +6,7 @@ from typing import Any, Final, Literal
 import attrs
 
 from qcluster.cli.values import CONVERTER, Advertised, Host, LogLevel, Name
-from qcluster.config import AMQP_PORT, MAX_PORT, Address, MemberConfig, Propagation
+from qcluster.config import AMQP_PORT, MAX_PORT, Address, MemberConfig, PasswordHashing, Propagation
 
 Command = Literal["serve", "up"]
 
@@ -95,6 +95,11 @@ class Settings:
         "BYTES",
         "Memory for waiting messages. The rest are only on disk.",
         within=(1 << 20, 1 << 40),
+    )
+    password_hashing: PasswordHashing = _setting(
+        _MEMBER.password_hashing.default,
+        "scrypt|sha256|sha512",
+        "How new passwords are hashed. RabbitMQ can read the last two, which are quick to guess at.",
     )
     log_level: LogLevel = _setting("info", "debug|info|warning|error", "The least severe level that is logged.")
 

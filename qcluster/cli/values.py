@@ -7,13 +7,14 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Final, Literal, NewType, get_args
 
 import attrs
 import cattrs
 
-from qcluster.config import AMQP_PORT, Address, Propagation, parse_host, split_host_port
+from qcluster.config import AMQP_PORT, Address, PasswordHashing, Propagation, parse_host, split_host_port
 
 Name = NewType("Name", str)
 Host = NewType("Host", str)
@@ -107,10 +108,10 @@ def _propagation(value: object) -> str | int:
     return int(text)
 
 
-def _log_level(value: object) -> str:
+def _choice(kind: object, value: object) -> str:
     text = _text(value).lower()
-    if text not in get_args(LogLevel):
-        raise ValueError(f"expected one of {', '.join(get_args(LogLevel))}")
+    if text not in get_args(kind):
+        raise ValueError(f"expected one of {', '.join(get_args(kind))}")
     return text
 
 
@@ -135,7 +136,8 @@ def _make_converter() -> cattrs.BaseConverter:
     register(Advertised, _advertised)
     register(tuple[Address, ...], _addresses)
     register(Propagation, _propagation)
-    register(LogLevel, _log_level)
+    for choices in (LogLevel, PasswordHashing):
+        register(choices, partial(_choice, choices))
     return converter
 
 

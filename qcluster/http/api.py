@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
 from functools import partial
 
 from qcluster.broker.broker import Broker
+from qcluster.http import resources
 from qcluster.http.connection import HttpConnection
-from qcluster.http.resources import cluster, federation, health, streams
-from qcluster.http.router import Router
+from qcluster.http.router import Route, Router
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
 
-ROUTES = (*cluster.ROUTES, *federation.ROUTES, *health.ROUTES, *streams.ROUTES)
+ROUTES: tuple[Route, ...] = tuple(
+    route
+    for module in pkgutil.iter_modules(resources.__path__)
+    for route in importlib.import_module(f"{resources.__name__}.{module.name}").ROUTES
+)
 _ROUTER = Router(ROUTES)
 
 

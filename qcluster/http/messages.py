@@ -5,9 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
+
+from qcluster.admin.caller import NOBODY, Caller
+from qcluster.admin.fields import Fields, parse_object
+
+JSON_TYPE = ("Content-Type", "application/json")
 
 
 @attrs.frozen
@@ -18,7 +23,14 @@ class Response:
 
 
 def json_response(value: object, status: HTTPStatus = HTTPStatus.OK, *headers: tuple[str, str]) -> Response:
-    return Response(status, json.dumps(value).encode() + b"\n", (("Content-Type", "application/json"), *headers))
+    return Response(status, json.dumps(value).encode() + b"\n", (JSON_TYPE, *headers))
+
+
+def put_response(is_new: bool) -> Response:
+    return Response(HTTPStatus.CREATED if is_new else HTTPStatus.NO_CONTENT)
+
+
+NO_CONTENT = Response(HTTPStatus.NO_CONTENT)
 
 
 class HttpError(Exception):
@@ -33,6 +45,14 @@ def bad_request(reason: str) -> HttpError:
     return HttpError(HTTPStatus.BAD_REQUEST, "bad_request", reason)
 
 
+def not_found(reason: str) -> HttpError:
+    return HttpError(HTTPStatus.NOT_FOUND, "Object Not Found", reason)
+
+
+def forbidden(reason: str) -> HttpError:
+    return HttpError(HTTPStatus.FORBIDDEN, "not_authorized", reason)
+
+
 @attrs.frozen(kw_only=True)
 class Request:
     method: str
@@ -45,20 +65,11 @@ class Request:
     # The router fills in the rest.
     parameters: Mapping[str, str] = attrs.Factory(dict)
     query: Mapping[str, str] = attrs.Factory(dict)
-    user: str | None = None
+    caller: Caller = NOBODY
 
     def json(self) -> dict[str, Any]:
         """The body, which must be a JSON object. No body counts as an empty one."""
-        try:
-            value = json.loads(self.body.strip() or b"{}", parse_constant=_refuse_constant)
-        except ValueError as error:
-            raise bad_request(f"the body is not valid JSON: {error}") from None
-        except RecursionError:
-            raise bad_request("the body is nested too deeply") from None
-        if not isinstance(value, dict):
-            raise bad_request("the body must be a JSON object")
-        return value
+        return parse_object(self.body, "the body") if self.body.strip() else {}
 
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")
+    def fields(self) -> Fields:
+        return Fields(self.json())

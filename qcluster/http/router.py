@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from http import HTTPStatus
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
+from qcluster.admin.fields import InvalidInput
 from qcluster.broker.broker import Broker
 from qcluster.http.access import Access, authorise
 from qcluster.http.messages import HttpError, Request, Response, bad_request
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.text import MAX_SHORTSTR_BYTES
+
+log = logging.getLogger(__name__)
+
+_REFUSALS = {
+    Reply.NOT_FOUND: (HTTPStatus.NOT_FOUND, "Object Not Found"),
+    Reply.ACCESS_REFUSED: (HTTPStatus.FORBIDDEN, "not_authorized"),
+    Reply.NOT_ALLOWED: (HTTPStatus.FORBIDDEN, "not_authorized"),
+    Reply.CONNECTION_FORCED: (HTTPStatus.SERVICE_UNAVAILABLE, "not_ready"),
+}
 
 
 @attrs.frozen
 class Route:
     method: str
-    # A segment in braces matches any one segment, as in /api/queues/{vhost}/{name}.
+    # A segment in braces matches any one segment, as in /api/queues/{vhost}/{name}. The first route that fits is taken.
+    # A {vhost} must exist, and be one that the caller may see.
     path: str
     access: Access
     # An `async def` may await `Pending` results, and nothing else.
@@ -31,11 +45,23 @@ class Router:
         try:
             segments, query = _parse_target(request.target)
             route, parameters = self._find(request.method, segments)
-            user = authorise(broker, request, route.access)
-            result = route.endpoint(broker, attrs.evolve(request, parameters=parameters, query=query, user=user))
+            _check_lengths(parameters)
+            request = attrs.evolve(request, parameters=parameters, query=query)
+            caller = await authorise(broker, request, route.access)
+            result = route.endpoint(broker, attrs.evolve(request, caller=caller))
             return result if isinstance(result, Response) else await result
         except HttpError as error:
             return error.response
+        except InvalidInput as error:
+            return bad_request(str(error)).response
+        except AmqpError as error:
+            status, name = _REFUSALS.get(error.code, (HTTPStatus.BAD_REQUEST, "bad_request"))
+            return HttpError(status, name, error.detail).response
+        except Exception:
+            # A fault in one endpoint is no reason to drop every client of this member.
+            log.exception("cannot answer %s %r", request.method, request.target.partition("?")[0])
+            reason = "this is a bug; the member's log has the details"
+            return HttpError(HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", reason).response
 
     def _find(self, method: str, segments: list[str]) -> tuple[Route, dict[str, str]]:
         allowed: set[str] = set()
@@ -62,6 +88,13 @@ def _parse_target(target: str) -> tuple[list[str], dict[str, str]]:
         return segments, dict(parse_qsl(url.query, keep_blank_values=True, errors="strict"))
     except ValueError:
         raise bad_request("the path and query must be percent-encoded UTF-8") from None
+
+
+def _check_lengths(parameters: dict[str, str]) -> None:
+    for name, value in parameters.items():
+        # A binding's key holds a routing key, encoded once more.
+        if len(value.encode()) > MAX_SHORTSTR_BYTES and name != "key":
+            raise bad_request(f"the {name} in the path is longer than {MAX_SHORTSTR_BYTES} bytes")
 
 
 def _match(pattern: list[str], segments: list[str]) -> dict[str, str] | None:

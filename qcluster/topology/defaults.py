@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from qcluster.topology.entities import Exchange, User, VirtualHost
+from qcluster.topology.entities import Birth, Exchange, Permission, User, VirtualHost
 from qcluster.topology.passwords import SHA256, hash_password
 from qcluster.topology.state import DEFAULT_STAMP, State
 
@@ -19,8 +19,10 @@ STANDARD_EXCHANGES = {
 
 def initial_state() -> State:
     # The salt is fixed, because one stamp must mean one value on every member.
-    guest = User(GUEST, hash_password(GUEST, salt=bytes(4)), SHA256, ("administrator",))
-    return State({entity.key: {DEFAULT_STAMP: entity} for entity in (VirtualHost("/"), guest)})
+    guest = User(GUEST, hash_password(GUEST, SHA256, random=bytes(16)), SHA256, ("administrator",))
+    everything = Permission("/", GUEST, ".*", ".*", ".*")
+    entities = (VirtualHost("/"), guest, Birth(guest.key, ""), everything, Birth(everything.key, ""))
+    return State({entity.key: {DEFAULT_STAMP: entity} for entity in entities})
 
 
 def standard_exchanges(vhost: str) -> list[Exchange]:

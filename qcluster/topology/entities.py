@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, ClassVar
 
 import attrs
@@ -26,6 +27,10 @@ class Entity:
 class VirtualHost(Entity):
     KIND = "vhost"
     name: str
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    # For queues that are declared without x-queue-type. Empty means classic.
+    default_queue_type: str = ""
 
     @property
     def key(self) -> Key:
@@ -39,10 +44,91 @@ class User(Entity):
     password_hash: str = attrs.field(repr=False)
     hashing_algorithm: str
     tags: tuple[str, ...]
+    born: str = ""
 
     @property
     def key(self) -> Key:
         return (self.KIND, self.name)
+
+
+@attrs.frozen
+class Permission(Entity):
+    KIND = "permission"
+    vhost: str
+    user: str
+    configure: str
+    write: str
+    read: str
+    born: str = ""
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.user)
+
+
+@attrs.frozen
+class TopicPermission(Entity):
+    """It only narrows what a user may do, so in a merge an edit may outlive a delete."""
+
+    KIND = "topic-permission"
+    vhost: str
+    user: str
+    exchange: str
+    write: str
+    read: str
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.user, self.exchange)
+
+
+@attrs.frozen
+class Birth(Entity):
+    """A user or permission lives as long as the birth that its `born` names. No edit renews this stamp."""
+
+    KIND = "birth"
+    subject: tuple[str, ...]
+    id: str
+
+    @property
+    def key(self) -> Key:
+        return birth_key(self.subject)
+
+
+@attrs.frozen
+class Policy(Entity):
+    KIND = "policy"
+    vhost: str
+    name: str
+    pattern: str
+    # JSON
+    definition: str
+    apply_to: str = "all"
+    priority: int = 0
+    is_operator: bool = False
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.name, self.is_operator)
+
+
+@attrs.frozen
+class Parameter(Entity):
+    KIND = "parameter"
+    component: str
+    # Empty for one that belongs to the whole cluster.
+    vhost: str
+    name: str
+    # JSON, which may hold passwords.
+    value: str = attrs.field(repr=False)
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.component, self.vhost, self.name)
+
+    @property
+    def parsed(self) -> Any:
+        return json.loads(self.value)
 
 
 @attrs.frozen
@@ -178,9 +264,24 @@ class Sweep(Entity):
         return (self.KIND,)
 
 
+_ACCESS = (VirtualHost, User, Permission, TopicPermission, Birth)
 KINDS: dict[str, type[Entity]] = {
-    kind.KIND: kind for kind in (VirtualHost, User, RosterEntry, Exchange, QueueSpec, Binding, Home, Sweep)
+    kind.KIND: kind for kind in (*_ACCESS, Policy, Parameter, RosterEntry, Exchange, QueueSpec, Binding, Home, Sweep)
 }
+
+
+def birth_key(subject: Key) -> Key:
+    return (Birth.KIND, *subject)
+
+
+def vhost_of(entity: Entity) -> str:
+    """The virtual host that it goes with, if any."""
+    return str(getattr(entity, "vhost", ""))
+
+
+def to_json(value: object) -> str:
+    """Equal values give equal text."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def private_key(queue_id: str) -> Key:

@@ -8,6 +8,7 @@ import attrs
 
 from qcluster.topology.entities import Binding, Exchange, Key, QueueSpec
 from qcluster.topology.matchers import MATCHERS, Matcher
+from qcluster.topology.policies import Policies
 from qcluster.wire.tables import Table
 
 
@@ -28,7 +29,8 @@ class _Node:
 class Router:
     """A binding may arrive before its ends, or outlast them for a moment. It routes only while they exist."""
 
-    def __init__(self) -> None:
+    def __init__(self, policies: Policies) -> None:
+        self._policies = policies
         self._nodes: dict[Key, _Node] = {}
         self._from: dict[Key, dict[Binding, None]] = {}
         self._to: dict[Key, dict[Binding, None]] = {}
@@ -91,10 +93,13 @@ class Router:
             bindings = [binding for key in routing_keys for binding in node.matcher.match(key, headers)]
             found.queues |= {binding.destination_key: None for binding in bindings if not binding.to_exchange}
             onward = [binding.destination for binding in bindings if binding.to_exchange]
-            if not bindings and node.alternate:
-                onward = [node.alternate]
+            if not bindings and (alternate := node.alternate or self._alternate_by_policy(node.exchange)):
+                onward = [alternate]
             for destination in onward:
                 if destination not in seen:
                     seen.add(destination)
                     names.append(destination)
         return found
+
+    def _alternate_by_policy(self, exchange: Exchange) -> str:
+        return str(self._policies.for_exchange(exchange.vhost, exchange.name).definition.get("alternate-exchange", ""))

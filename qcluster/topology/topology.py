@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from qcluster.topology.defaults import standard_exchanges
-from qcluster.topology.entities import KINDS, Binding, Entity, Exchange, Key, VirtualHost
+from qcluster.topology.entities import KINDS, Binding, Entity, Exchange, Key, Policy, VirtualHost
+from qcluster.topology.policies import Policies
 from qcluster.topology.router import Router
 from qcluster.topology.state import Edit, Stamp, State
 
@@ -18,12 +19,13 @@ Update = tuple[Entity | None, Entity | None]
 class Topology:
     def __init__(self) -> None:
         self.state = State()
-        self.router = Router()
+        self.policies = Policies()
+        self.router = Router(self.policies)
         # Called after each change or merge has taken effect whole.
         self.watchers: list[Callable[[list[Update]], None]] = []
         self._current: dict[str, dict[Key, Entity]] = {kind: {} for kind in KINDS}
 
-    def get(self, kind: type[E], *names: str) -> E | None:
+    def get(self, kind: type[E], *names: object) -> E | None:
         return cast("E | None", self._current[kind.KIND].get((kind.KIND, *names)))
 
     def all(self, kind: type[E]) -> list[E]:
@@ -70,6 +72,10 @@ class Topology:
                 self.router.put_exchange(exchange)
             case Exchange() as exchange, None:
                 self.router.remove_exchange(exchange)
+            case _, Policy() as policy:
+                self.policies.put(policy)
+            case Policy() as policy, None:
+                self.policies.remove(policy)
             case None, VirtualHost(name=name):
                 for exchange in standard_exchanges(name):
                     self.router.put_exchange(exchange)

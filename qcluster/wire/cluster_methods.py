@@ -496,6 +496,51 @@ class Restamp(Method):
         writer.longstr(self.queues)
 
 
+class Administer(Method):
+    """In a Request: puts and removes virtual hosts, users, permissions, policies and parameters."""
+
+    CLASS_ID = 101
+    METHOD_ID = 72
+    NAME = "cluster.administer"
+    FIELDS = __slots__ = ("edit",)
+
+    def __init__(self, edit: Table | None = None) -> None:
+        self.edit: Table = {} if edit is None else edit
+
+    def read_fields(self, reader: Reader) -> None:
+        self.edit = reader.table()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.table(self.edit)
+
+
+class Headcount(Method):
+    """The sender's number of connections or channels, for a virtual host or user that has a limit."""
+
+    CLASS_ID = 101
+    METHOD_ID = 73
+    NAME = "cluster.headcount"
+    FIELDS = __slots__ = ("component", "subject", "limit", "count")
+
+    def __init__(self, component: str = "", subject: str = "", limit: str = "", count: int = 0) -> None:
+        self.component = component
+        self.subject = subject
+        self.limit = limit
+        self.count = count
+
+    def read_fields(self, reader: Reader) -> None:
+        self.component = reader.shortstr()
+        self.subject = reader.shortstr()
+        self.limit = reader.shortstr()
+        self.count = reader.long()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.component)
+        writer.shortstr(self.subject)
+        writer.shortstr(self.limit)
+        writer.long(self.count)
+
+
 class Needs(Method):
     """The traffic that follows depends on this change."""
 
@@ -1515,6 +1560,8 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 28): Outcome,
     (101, 70): Enrol,
     (101, 71): Restamp,
+    (101, 72): Administer,
+    (101, 73): Headcount,
     (101, 30): Needs,
     (101, 31): Ask,
     (101, 32): Answer,

@@ -8,10 +8,16 @@ from random import Random
 import attrs
 import h11
 
+from qcluster.broker.logins import REFUSAL_S, Logins
+from qcluster.config import MemberConfig
 from qcluster.http import api
 from qcluster.http.connection import HttpConnection
 from qcluster.http.router import Router
 from qcluster.loop.loop import Loop
+from qcluster.topology.entities import User
+from qcluster.topology.passwords import SHA256, hash_password
+from qcluster.topology.state import Edit
+from qcluster.topology.topology import Topology
 
 # An address set aside for documentation. It is only ever a label here.
 ELSEWHERE = "192.0.2.7"
@@ -23,8 +29,12 @@ class StubBroker:
     def describe_cluster(self):
         return {"epoch": 7, "leader": "a", "members": [{"name": "a"}]}
 
-    def authenticate(self, user, password, remote_host):
-        return (user, password, remote_host) == ("zoë", "pass:word", ELSEWHERE)
+    def __init__(self, loop):
+        self.topology = Topology()
+        self.topology.apply(
+            ("leader", 1), Edit([User("zoë", hash_password("pass:word", SHA256, bytes(4)), SHA256, ())])
+        )
+        self.logins = Logins(loop, MemberConfig(name="a", identity="", address=None, secret=b""), self.topology)
 
 
 def basic(credentials):
@@ -58,7 +68,7 @@ class Client:
 
     def __init__(self, routes=None, host="127.0.0.1"):
         self.loop = Loop(Random(0), 0.0, 0)
-        self.broker = StubBroker()
+        self.broker = StubBroker(self.loop)
         self.socket = self.loop.new_socket(host, 1234)
         self.unread = b""
         if routes is None:
@@ -94,4 +104,6 @@ class Client:
 
     def ask(self, line, *headers, body=b""):
         self.send(request(line, *headers, body=body))
+        if not self.unread:
+            self.advance(REFUSAL_S)
         return self.reply(line.split()[0])

@@ -16,7 +16,7 @@ ROUTES = [
     Route("GET", "/queues/{vhost}/{name}", Access.ANYONE, mirror),
     Route("PUT", "/queues/{vhost}/{name}", Access.ANYONE, mirror),
     Route("DELETE", "/nothing", Access.ANYONE, lambda *_: Response(HTTPStatus.NO_CONTENT)),
-    Route("GET", "/whoami", Access.USER, lambda _, request: json_response(request.user)),
+    Route("GET", "/whoami", Access.USER, lambda _, request: json_response(request.caller.user)),
 ]
 
 

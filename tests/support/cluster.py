@@ -9,6 +9,7 @@ from pathlib import Path
 import pika
 from pika.adapters.blocking_connection import BlockingChannel
 
+from tests.support.api import Api
 from tests.support.member import Member
 from tests.support.ports import HOST
 from tests.support.waiting import PATIENCE_S, eventually
@@ -28,6 +29,9 @@ class Broker:
     def port(self, member: int) -> int:
         raise NotImplementedError
 
+    def http_url(self, member: int) -> str:
+        return f"http://{HOST}:{self.port(member) + 10000}"
+
     def url(self, member: int) -> str:
         return f"amqp://guest:guest@{HOST}:{self.port(member)}/"
 
@@ -41,6 +45,9 @@ class Broker:
         channel = self.connect(member).channel()
         channel.confirm_delivery()
         return channel
+
+    def api(self, member: int) -> Api:
+        return Api(self.http_url(member))
 
     def dial(self, member: int) -> Wire:
         """A frame-by-frame client that has sent nothing yet."""
@@ -103,6 +110,9 @@ class Cluster(Broker):
 
     def port(self, member: int) -> int:
         return self.members[member].port
+
+    def http_url(self, member: int) -> str:
+        return self.members[member].http_url
 
     def add(self, join: Member | None = None) -> Member:
         member = Member(string.ascii_lowercase[len(self.members)], self._home, self._settings)

@@ -1,1 +1,1 @@
-"""One module for each resource of the API. Each has `ROUTES`, which `qcluster.http.api` lists."""
+"""One module for each resource of the API. Each has `ROUTES`, which `qcluster.http.api` collects."""

@@ -1,0 +1,1 @@
+"""The JSON forms of what operators set, shared by the HTTP API and definitions files. They are RabbitMQ's."""

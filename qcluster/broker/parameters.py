@@ -1,0 +1,68 @@
+"""The components that have runtime parameters, and the values that each accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import attrs
+
+from qcluster.topology.entities import Parameter
+from qcluster.topology.topology import Topology
+
+GLOBAL = "global"
+USER_LIMITS = "user-limits"
+VHOST_LIMITS = "vhost-limits"
+# The name of a virtual host's one parameter of limits.
+LIMITS = "limits"
+LIMIT_NAMES = {VHOST_LIMITS: ("max-connections", "max-queues"), USER_LIMITS: ("max-connections", "max-channels")}
+
+
+@attrs.frozen
+class Component:
+    # Takes the parameter's name and value. Raises ValueError, naming the key at fault and no secret.
+    check: Callable[[str, Any], None]
+    # The value as listings show it.
+    without_secrets: Callable[[Any], Any] = lambda value: value
+    # Whether only an administrator may set it, and not a policymaker.
+    is_administrators: bool = False
+
+
+def _check_limits(component: str, name: str, value: Any) -> None:
+    if component == VHOST_LIMITS and name != LIMITS:
+        raise ValueError(f"the parameter must be named {LIMITS!r}")
+    if not isinstance(value, dict):
+        raise ValueError("it must be an object")
+    for key, limit in value.items():
+        if key not in LIMIT_NAMES[component]:
+            raise ValueError(f"{key!r} is not one of {', '.join(LIMIT_NAMES[component])}")
+        if type(limit) is not int:
+            raise ValueError(f"{key!r} must be an integer, negative for no limit")
+
+
+def _check_global(name: str, value: Any) -> None:
+    if name == "cluster_name" and not (isinstance(value, str) and 0 < len(value.encode()) <= 100):
+        raise ValueError("a cluster's name must be a string of 1 to 100 bytes")
+
+
+# Those of a virtual host.
+COMPONENTS: dict[str, Component] = {
+    VHOST_LIMITS: Component(partial(_check_limits, VHOST_LIMITS), is_administrators=True),
+}
+# Those of the whole cluster. A user's limits bear the user's name.
+CLUSTER_COMPONENTS: dict[str, Component] = {
+    GLOBAL: Component(_check_global, is_administrators=True),
+    USER_LIMITS: Component(partial(_check_limits, USER_LIMITS), is_administrators=True),
+}
+
+
+def limits_place(component: str, subject: str) -> tuple[str, str, str]:
+    """The component, virtual host and name of the parameter with the limits of a virtual host or user."""
+    return (component, subject, LIMITS) if component == VHOST_LIMITS else (component, "", subject)
+
+
+def limit_of(topology: Topology, component: str, subject: str, name: str) -> int | None:
+    parameter = topology.get(Parameter, *limits_place(component, subject))
+    limit = parameter.parsed.get(name, -1) if parameter else -1
+    return int(limit) if limit >= 0 else None
