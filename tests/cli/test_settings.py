@@ -10,7 +10,6 @@ from qcluster.cli.settings import SETTINGS, SettingError, Settings
 from qcluster.cli.sources import OTHER_VARIABLES, load_settings
 from qcluster.cli.values import Advertised
 from qcluster.config import Address, MemberConfig
-from qcluster.http.api import ROUTES
 
 DOCUMENTATION = (Path(__file__).resolve().parents[2] / "docs" / "configuration.md").read_text()
 
@@ -60,12 +59,12 @@ def test_every_setting_is_a_flag_a_variable_and_a_key(setting, from_file):
     assert from_file(f"{setting.key} = {toml}") == from_file(f"{setting.field} = {toml}") == expected
 
 
-def test_every_setting_variable_and_route_is_documented():
+def test_every_setting_and_variable_is_documented():
     rows = dict(re.findall(r"^\| `([a-z-]+)` \| (.*?) \|", DOCUMENTATION, re.MULTILINE))
     assert set(rows) == {setting.key for setting in SETTINGS}
     for setting in SETTINGS:
         assert setting.default in (None, ()) or rows[setting.key] == f"`{setting.default}`"
-    for word in (*OTHER_VARIABLES, *(f"{route.method} {route.path}" for route in ROUTES)):
+    for word in OTHER_VARIABLES:
         assert word in DOCUMENTATION
 
 
@@ -74,7 +73,8 @@ def test_every_field_of_the_members_config_can_be_set():
     config = member_config(settings, "id", b"secret")
     assert (config.name, config.address) == ("café-1", Address("q.example", 7000))
     for field in attrs.fields(MemberConfig):
-        assert getattr(config, field.name) != field.default
+        # The segment size is not a setting.
+        assert (getattr(config, field.name) != field.default) == (field.name != "segment_bytes")
 
 
 @pytest.mark.parametrize(

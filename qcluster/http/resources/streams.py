@@ -64,7 +64,7 @@ async def tap(broker: Broker, request: Request) -> Response:
         )
     declare = QueueDeclare(name, durable=True, arguments=arguments | {"x-queue-type": STREAM})
     bind = QueueBind(name, exchange, key)
-    session = broker.open_session(request.user or "", vhost, lambda error: None)
+    session = broker.open_session(request.caller.name, vhost, lambda error: None, is_client=False)
     try:
         # What AMQP could not carry is refused here, before anything is made.
         declare.encode()
