@@ -23,7 +23,7 @@ REPLAY_PROGRESS_S: Final = 5.0
 BATCH_MESSAGES: Final = 2_000_000
 
 
-def _cluster_options(function: Callable[..., None]) -> Callable[..., None]:
+def cluster_options(function: Callable[..., None]) -> Callable[..., None]:
     url = "The members, with commas between them. Default: QCLUSTER_URL, or http://127.0.0.1:15672."
     more = "Any other option of the source or sink, such as caFile=ca.pem."
     for option in (
@@ -63,14 +63,14 @@ def _time(context: click.Context, parameter: click.Parameter, text: str | None) 
     metavar="SECONDS",
     help="Between batches of --follow. Default: 10.",
 )
-@_cluster_options
+@cluster_options
 def archive(directory: str, streams: tuple[str, ...], follow: bool, every: float, **flags: Any) -> None:
     """Copy streams to Parquet in DIRECTORY, each message exactly once. A later run goes on from the last one's end."""
     if bool(streams) == bool(flags["pattern"]):
         raise click.UsageError("say what to archive, with either --stream or --pattern")
     named = {"subscribe": ",".join(streams) or None, "subscribePattern": flags["pattern"]}
     named |= {"exchange": flags["exchange"], "bindingKey": flags["binding_key"]}
-    options = {"maxoffsetspertrigger": str(BATCH_MESSAGES)} | _options(named, flags)
+    options = {"maxoffsetspertrigger": str(BATCH_MESSAGES)} | connector_options(named, flags)
     if "startingtimestamp" not in options:
         options.setdefault("startingoffsets", "earliest")
     with spark_job("archive", flags["master"]) as spark:
@@ -88,12 +88,12 @@ def archive(directory: str, streams: tuple[str, ...], follow: bool, every: float
 @click.option("--since", metavar="TIME", callback=_time, help="The first time to include, such as 2026-01-31T12:00Z.")
 @click.option("--until", metavar="TIME", callback=_time, help="The first time to leave out.")
 @click.option("--where", metavar="SQL", help="A condition on the archive's columns, such as \"stream = 'events'\".")
-@_cluster_options
+@cluster_options
 def replay(directory: str, since: int | None, until: int | None, where: str | None, **flags: Any) -> None:
     """Publish messages of the archive in DIRECTORY again, at least once and in each stream's order."""
     if since is not None and until is not None and until <= since:
         raise click.UsageError("--until must be later than --since")
-    options = _options({"exchange": flags["exchange"], "routingKey": flags["routing_key"]}, flags)
+    options = connector_options({"exchange": flags["exchange"], "routingKey": flags["routing_key"]}, flags)
     with spark_job("replay", flags["master"]) as spark:
         from qcluster.spark import archive as jobs
 
@@ -104,7 +104,7 @@ def replay(directory: str, since: int | None, until: int | None, where: str | No
     click.echo(f"Replayed {total:,} messages to exchange '{flags['exchange']}'")
 
 
-def _options(named: Mapping[str, str | None], flags: Mapping[str, Any]) -> dict[str, str]:
+def connector_options(named: Mapping[str, str | None], flags: Mapping[str, Any]) -> dict[str, str]:
     given = [*flags["more"].items(), ("uri", flags["url"]), ("vhost", flags["vhost"]), *named.items()]
     return {name.lower(): value for name, value in given if value is not None}
 

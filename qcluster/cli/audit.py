@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from qcluster.cli.pipeline import master_option, spark_job
+from qcluster.cli.archive import cluster_options, connector_options
+from qcluster.cli.pipeline import spark_job
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -21,15 +22,9 @@ if TYPE_CHECKING:
 @click.option("--output", metavar="DIR", required=True, help="Where the Parquet tables go.")
 @click.option("--report", type=Path, metavar="FILE", help="Default: report.html in the output.")
 @click.option("--overwrite", is_flag=True, help="Replace an earlier audit in the same place.")
-@master_option
+@cluster_options
 def audit(
-    history: str | None,
-    archive: str | None,
-    stream: str | None,
-    output: str,
-    report: Path | None,
-    overwrite: bool,
-    master: str | None,
+    history: str | None, archive: str | None, stream: str | None, output: str, report: Path | None, **flags: Any
 ) -> None:
     """Find lost, duplicated and reordered messages, and write tables and an HTML report."""
     if bool(history) == bool(stream) or (history and archive):
@@ -40,24 +35,26 @@ def audit(
         click.echo(f"{time.monotonic() - began:6.1f} s  {step}", err=True)
 
     show("starting Spark")
-    with spark_job("audit", master) as spark:
+    with spark_job("audit", flags["master"]) as spark:
         from qcluster.spark.audit import audit_history, audit_traces, read_history, trace_events
         from qcluster.spark.audit.job import report_path
 
-        page = report_path(output, report, overwrite)
+        page = report_path(output, report, flags["overwrite"])
         if history:
             job, events = audit_history, read_history(spark, history)
         else:
-            job, events = audit_traces, trace_events(_trace_rows(spark, str(stream), archive))
-        totals = job(events, output, report=page, overwrite=overwrite, progress=show)
+            job, events = audit_traces, trace_events(_trace_rows(spark, str(stream), archive, flags))
+        totals = job(events, output, report=page, overwrite=flags["overwrite"], progress=show)
     for name, count in totals.items():
         if count or name in ("lost", "duplicated", "reordered"):
             click.echo(f"{name.replace('_', '-'):14}{count:>13,}")
     click.echo(f"\nThe tables are in {output}, and the report is {page}")
 
 
-def _trace_rows(spark: SparkSession, stream: str, archive: str | None) -> DataFrame:
+def _trace_rows(spark: SparkSession, stream: str, archive: str | None, flags: dict[str, Any]) -> DataFrame:
+    from qcluster.spark.archive import read_archive
+
     if archive:
-        rows = spark.read.parquet(archive)
+        rows = read_archive(spark, archive)
         return rows.where(rows["stream"] == stream)
-    return spark.read.format("qcluster").option("subscribe", stream).load()
+    return spark.read.format("qcluster").options(**connector_options({"subscribe": stream}, flags)).load()
