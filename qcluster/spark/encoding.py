@@ -49,6 +49,9 @@ def _header_tables(columns: Mapping[str, pa.Array], constant: Mapping[str, objec
     tables = columns.get("header_table", pa.nulls(count)).cast(pa.binary())
     if "headers" in columns:
         tables = encode_headers(columns["headers"].cast(MAP_TYPE), tables)
+    else:
+        for table in tables.drop_null().unique().to_pylist():
+            split_table(table)
     if constant:
         added = split_table(encode_table(dict(constant)))
         distinct = tables.fill_null(encode_table({})).dictionary_encode()

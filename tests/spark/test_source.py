@@ -3,7 +3,7 @@
 import time
 from datetime import UTC
 
-from tests.spark.support import FULL_PROPERTIES, declare_stream, fails_with, fill, read, read_stream
+from tests.spark.support import FULL_PROPERTIES, declare_stream, fails_with, fill, read, read_stream, uri
 from tests.support.waiting import eventually
 
 
@@ -45,3 +45,14 @@ def test_a_tap_sees_live_traffic_and_leaves_the_queue_alone(spark, cluster, publ
     finally:
         query.stop()
     assert publisher.queue_declare(queue, passive=True).method.message_count == 3
+
+
+def test_a_password_stays_out_of_plans(spark, cluster, publisher, name, capsys):
+    declare_stream(publisher, name)
+    read_stream(spark, cluster, subscribe=name).explain(extended=True)
+    # A session that is not ours hides only the option's other name.
+    plain = spark.newSession()
+    plain.conf.set("spark.sql.redaction.options.regex", "(?i)url")
+    plain.readStream.format("qcluster").options(url=uri(cluster), subscribe=name).load().explain(extended=True)
+    plans = capsys.readouterr().out
+    assert name in plans and "guest" not in plans
