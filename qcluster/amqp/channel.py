@@ -12,6 +12,7 @@ from qcluster.amqp.client import Client
 from qcluster.amqp.commands import Commands
 from qcluster.amqp.deliveries import Deliveries
 from qcluster.amqp.publisher import Publisher
+from qcluster.broker.clients import ChannelState
 from qcluster.loop.pending import Pending, spawn
 from qcluster.queues.settlement import ACKED
 from qcluster.wire.errors import AmqpError, Reply
@@ -42,7 +43,7 @@ class Channel:
         self._number = number
         # Gets the frames that came after the close, which belong to the next channel of this number.
         self._on_closed = on_closed
-        self._publisher = Publisher(client, number)
+        self._publisher = Publisher(client, number, self.deliveries.counts)
         self._commands = Commands(client, self.deliveries, self._publisher)
         self._expected = METHOD
         self._current = 0
@@ -75,6 +76,21 @@ class Channel:
                 self._on_body(data[start:end])
         except AmqpError as error:
             self._fail(error)
+
+    def describe(self) -> ChannelState:
+        deliveries, confirms, transaction = self.deliveries, self._publisher.confirms, self._publisher.transaction
+        return ChannelState(
+            self._number,
+            deliveries.counts,
+            [each.describe(each.subscription) for each in deliveries.consumers.values() if each.subscription],
+            unacked=len(deliveries.unacked),
+            unconfirmed=0 if confirms is None else confirms.unanswered(),
+            uncommitted=0 if transaction is None else len(transaction.publishes),
+            consumer_prefetch=deliveries.consumer_prefetch,
+            channel_prefetch=deliveries.channel_prefetch,
+            is_confirming=confirms is not None,
+            is_transactional=transaction is not None,
+        )
 
     async def finish(self) -> None:
         """End the channel once it has done what the client asked before."""

@@ -165,12 +165,13 @@ class Commands:
     async def _get(self, method: methods.BasicGet) -> Method | None:
         fetched = await self._session.get(self._queue_name(method.queue))
         if fetched is None:
+            self._deliveries.counts.found_empty()
             return methods.BasicGetEmpty()
         message = fetched.message
         if self._is_ended or self._client.is_muted:
             fetched.inbox.settle(message.seq, RETURNED)
             return None
-        tag = self._deliveries.record(fetched.inbox, message, None, method.no_ack)
+        tag = self._deliveries.record(fetched.inbox, message, None, method.no_ack, fetched.queue_counts)
         address = Reader(message.address)
         remaining = min(fetched.remaining, MAX_COUNT)
         reply = methods.BasicGetOk(tag, message.redelivered, address.shortstr(), address.shortstr(), remaining)

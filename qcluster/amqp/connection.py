@@ -10,6 +10,7 @@ from qcluster.amqp.client import Client
 from qcluster.amqp.deliveries import wake_in_turn
 from qcluster.amqp.terms import Terms
 from qcluster.broker.broker import Broker
+from qcluster.broker.clients import ChannelState, Introduction
 from qcluster.loop.loop import Timer
 from qcluster.loop.pending import Pending, spawn, start
 from qcluster.loop.socket import Handler, Socket
@@ -42,6 +43,18 @@ class Connection(Handler):
         self._awaits_close_ok = False
         self._silent_beats = 0
         self._timer: Timer | None = None
+        session.introduce(
+            Introduction(
+                f"AMQP {terms.dialect.name}",
+                socket,
+                self._describe_channels,
+                terms.properties,
+                terms.mechanism,
+                terms.heartbeat_s,
+                terms.frame_max,
+                terms.channel_max,
+            )
+        )
         if terms.heartbeat_s:
             self._timer = broker.loop.call_later(terms.heartbeat_s / 2, self._beat)
 
@@ -83,6 +96,9 @@ class Connection(Handler):
         self._client.is_muted = True
         self._awaits_close_ok = True
         self._set_timer(self._client.loop.call_later(CLOSE_TIMEOUT_S, self._socket.close))
+
+    def _describe_channels(self) -> list[ChannelState]:
+        return [channel.describe() for channel in self._channels.values()]
 
     def _evict(self, error: AmqpError) -> None:
         self.fail(error, 0, 0)

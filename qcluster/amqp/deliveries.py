@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import final
 
 from qcluster.amqp.client import Client
+from qcluster.broker.clients import ConsumerState
 from qcluster.broker.subscriptions import Subscription
 from qcluster.queues.consumers import Consumer
+from qcluster.queues.counts import Counts
 from qcluster.queues.feeder import Feeder
 from qcluster.queues.inbox import MAX_GRANT_MESSAGES, Inbox
 from qcluster.queues.settlement import ACKED, REQUEUED
@@ -19,11 +21,14 @@ from qcluster.wire.methods import BasicCancel
 
 @final
 class Delivery:
-    def __init__(self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None) -> None:
+    def __init__(
+        self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None, queue_counts: Counts
+    ) -> None:
         self.tag = tag
         self.inbox = inbox
         self.seq = seq
         self.consumer = consumer
+        self.queue_counts = queue_counts
 
 
 @final
@@ -31,6 +36,7 @@ class Deliveries:
     def __init__(self, client: Client, channel: int) -> None:
         self.client = client
         self.channel = channel
+        self.counts = Counts(client.loop, client.session.counts)
         self.consumers: dict[str, ChannelConsumer] = {}
         # 0 is no limit. The first applies to consumers that start later.
         self.consumer_prefetch = 0
@@ -61,13 +67,17 @@ class Deliveries:
     def wake_all(self) -> None:
         wake_in_turn(list(self.consumers.values()))
 
-    def record(self, inbox: Inbox, message: Message, consumer: ChannelConsumer | None, no_ack: bool) -> int:
+    def record(
+        self, inbox: Inbox, message: Message, consumer: ChannelConsumer | None, no_ack: bool, queue_counts: Counts
+    ) -> int:
         """Returns the delivery tag."""
+        self.counts.delivered(consumer is None, no_ack, message.redelivered)
+        queue_counts.delivered(consumer is None, no_ack, message.redelivered)
         self.last_tag += 1
         if no_ack:
             inbox.settle(message.seq, ACKED)
         else:
-            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer)
+            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer, queue_counts)
         return self.last_tag
 
     def take(self, tag: int, multiple: bool) -> list[Delivery]:
@@ -105,9 +115,13 @@ class Deliveries:
         if self.channel_prefetch:
             # Before settling, which would schedule the queues that were just served ahead of the others.
             self.wake_all()
+        if outcome == ACKED:
+            self.counts.acked(len(deliveries))
         woken: ChannelConsumer | None = None
         for delivery in deliveries:
             delivery.inbox.settle(delivery.seq, outcome)
+            if outcome == ACKED:
+                delivery.queue_counts.acked(1)
             consumer = delivery.consumer
             if consumer is not None:
                 consumer.unacked -= 1
@@ -131,6 +145,7 @@ class ChannelConsumer(Consumer):
         self.served_at = 0.0
         self.subscription: Subscription | None = None
         self._feeder: Feeder | None = None
+        self._queue_counts = deliveries.counts  # Until `attach`, before which nothing is delivered.
         self._deliveries = deliveries
         self._client = deliveries.client
         self._encoded_tag = encode_shortstr(tag)
@@ -139,7 +154,11 @@ class ChannelConsumer(Consumer):
     def attach(self, subscription: Subscription) -> None:
         self.subscription = subscription
         self._feeder = subscription.feeder
+        self._queue_counts = subscription.record.engine.counts
         self._deliveries.consumers[self.tag] = self
+
+    def describe(self, subscription: Subscription) -> ConsumerState:
+        return ConsumerState(self.tag, subscription, self.prefetch, self._no_ack, self.unacked)
 
     def wake(self) -> None:
         if self._feeder is not None:
@@ -158,7 +177,7 @@ class ChannelConsumer(Consumer):
 
     def deliver(self, inbox: Inbox, message: Message) -> None:
         deliveries = self._deliveries
-        tag = deliveries.record(inbox, message, self, self._no_ack)
+        tag = deliveries.record(inbox, message, self, self._no_ack, self._queue_counts)
         if not self._no_ack:
             self.unacked += 1
             deliveries.counted += 1

@@ -117,6 +117,7 @@ class Handshake(Handler):
                 self._broker.cluster.accept_link(self._socket, method.response, self._hand_over())
             case methods.ConnectionStartOk():
                 self._terms.properties = method.client_properties
+                self._terms.mechanism = method.mechanism
                 self._log_in(method)
             case methods.ConnectionTuneOk():
                 self._tune(method)

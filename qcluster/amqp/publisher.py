@@ -8,6 +8,7 @@ from qcluster.amqp.client import Client
 from qcluster.amqp.transaction import Transaction
 from qcluster.broker import envelope, reply_to
 from qcluster.broker.routes import Route
+from qcluster.queues.counts import Counts
 from qcluster.queues.receipts import Confirms
 from qcluster.storage.receipt import Receipt
 from qcluster.wire.errors import AmqpError, Reply
@@ -22,13 +23,20 @@ _DIRECT_REPLY_TO: Final = encode_shortstr(reply_to.PSEUDO_QUEUE)
 
 @final
 class ChannelConfirms(Confirms):
-    def __init__(self, client: Client, channel: int) -> None:
+    def __init__(self, client: Client, channel: int, counts: Counts) -> None:
         super().__init__(client.loop)
+        self._counts = counts
+        self._counted = 0
         self.is_closed = False
         self._client = client
         self._channel = channel
 
     def answer(self, number: int, multiple: bool, accepted: bool) -> None:
+        # Refusals are answered first, and one by one.
+        count = self.answered() - self._counted if accepted else 1
+        self._counted += count
+        if accepted:
+            self._counts.confirmed(count)
         if not self.is_closed and not self._client.is_muted:
             write_confirm(self._client.socket.out, self._channel, number, multiple, accepted)
             self._client.socket.touch()
@@ -36,7 +44,8 @@ class ChannelConfirms(Confirms):
 
 @final
 class Publisher:
-    def __init__(self, client: Client, channel: int) -> None:
+    def __init__(self, client: Client, channel: int, counts: Counts) -> None:
+        self._counts = counts
         self.confirms: ChannelConfirms | None = None
         self.transaction: Transaction | None = None
         # Where direct replies reach this channel, while it consumes them.
@@ -51,7 +60,7 @@ class Publisher:
 
     def select_confirms(self) -> None:
         if self.confirms is None:
-            self.confirms = ChannelConfirms(self._client, self._channel)
+            self.confirms = ChannelConfirms(self._client, self._channel, self._counts)
 
     def close(self) -> None:
         if self.confirms is not None:
@@ -89,6 +98,7 @@ class Publisher:
                 confirms.accept_next()
 
     def send(self, route: Route, message: Message, is_mandatory: bool, receipt: Receipt | None) -> None:
+        self._counts.published(route.queue_count, is_mandatory)
         # A reply whose requester has gone counts as delivered.
         if is_mandatory and route.is_empty() and (route.exchange or not reply_to.is_address(route.routing_key)):
             returned = BasicReturn(Reply.NO_ROUTE, "NO_ROUTE", route.exchange, route.routing_key)

@@ -14,6 +14,7 @@ class Terms:
     max_message_bytes: int
     properties: Table = attrs.Factory(dict)
     user: str = ""
+    mechanism: str = ""
     vhost: str = ""
     channel_max: int = 0
     frame_max: int = 0

@@ -14,6 +14,7 @@ from qcluster.broker.expiry import QueueExpiry
 from qcluster.broker.gate import Gate
 from qcluster.broker.homes import Homes, rehome
 from qcluster.broker.logins import Logins
+from qcluster.broker.meters import Meters
 from qcluster.broker.private import PrivateQueues
 from qcluster.broker.reconcile import reconcile
 from qcluster.broker.replicated import ReplicatedQueues
@@ -67,7 +68,8 @@ class Broker:
         self.groups = Groups(self.cluster, self.store, dealing)
         self.replicated = ReplicatedQueues(self.cluster, self.catalog, self.groups)
         self.rules = Rules(loop, self.topology, self.catalog, self.replicated)
-        self.routes = Routes(config.name, self.topology.router, self.catalog, relays)
+        self.meters = Meters(loop, self.topology)
+        self.routes = Routes(config.name, self.topology.router, self.catalog, relays, self.meters)
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
         self.census = Census(traffic, self.catalog, dealing, self.replicated)
@@ -130,6 +132,8 @@ class Broker:
 
     def forget_session(self, session: Session) -> None:
         del self.sessions[session]
+        if session.introduction is not None:
+            self.meters.events["connection_closed"] += 1
         if session.is_client:
             self.usage.disconnect(session.user, session.vhost)
 

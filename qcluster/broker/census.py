@@ -10,6 +10,7 @@ from qcluster.cluster.dealing import Dealing
 from qcluster.cluster.lane import Lane
 from qcluster.cluster.traffic import Respond, Traffic
 from qcluster.loop.pending import Pending, after_batches
+from qcluster.queues.counts import Counts
 from qcluster.queues.inbox import Inbox
 from qcluster.queues.queue import Queue
 from qcluster.wire.cluster_methods import Count, Deal, Take, Tally
@@ -23,6 +24,7 @@ class Fetched:
     # Where to settle it.
     inbox: Inbox
     remaining: int
+    queue_counts: Counts
 
 
 class Census:
@@ -48,11 +50,12 @@ class Census:
             lane = min(tallies, key=lambda lane: tallies[lane].oldest_ms)
             if lane is None:
                 if (message := await _take_own(queue)) is not None:
-                    return _fetched(message, queue.local_inbox, remaining)
+                    return _fetched(message, queue, queue.local_inbox, remaining)
                 continue
             answer = await lane.ask(Take(queue.id))
             if isinstance(answer, Deal) and lane.is_open and not record.is_deleted:
-                return _fetched(unpack_messages(answer.messages)[0], self._dealing.inbox(queue, lane), remaining)
+                return _fetched(unpack_messages(answer.messages)[0], queue, self._dealing.inbox(queue, lane), remaining)
+        queue.counts.found_empty()
         return None
 
     async def _leaders_tallies(self, record: QueueRecord, purge: bool, is_needed: bool) -> dict[Lane | None, Tally]:
@@ -89,9 +92,9 @@ class Census:
             respond(None)
 
 
-def _fetched(message: Message, inbox: Inbox, remaining: int) -> Fetched:
+def _fetched(message: Message, queue: Queue, inbox: Inbox, remaining: int) -> Fetched:
     inbox.hold(message.seq)
-    return Fetched(message, inbox, remaining)
+    return Fetched(message, inbox, remaining, queue.counts)
 
 
 def _take_own(queue: Queue) -> Pending[Message | None]:

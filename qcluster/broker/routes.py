@@ -6,7 +6,9 @@ from typing import Final, final
 
 from qcluster.broker import refusals
 from qcluster.broker.catalog import Catalog
+from qcluster.broker.meters import Meters
 from qcluster.cluster.relay import Proxy, Relays
+from qcluster.queues.counts import Counts
 from qcluster.queues.credit import Credit
 from qcluster.queues.queue import Queue
 from qcluster.queues.targets import Targets
@@ -22,13 +24,15 @@ MAX_CACHED_ROUTES: Final = 1 << 16
 
 @final
 class Route:
-    def __init__(self, exchange: str, routing_key: str, targets: Targets, proxies: list[Proxy]) -> None:
+    def __init__(self, exchange: str, routing_key: str, targets: Targets, proxies: list[Proxy], counts: Counts) -> None:
         self.exchange = exchange
         self.routing_key = routing_key
         self.address = encode_shortstr(exchange) + encode_shortstr(routing_key)
         self.targets = targets
         # One for each member that has any of the other queues.
         self.proxies = proxies
+        self.queue_count = len(targets.queues) + sum(len(proxy.queues.split()) for proxy in proxies)
+        self._exchange_counts = counts
         # Then the route holds for one message only.
         self.used_headers = False
         # Whether a queue was left out because a dead letter had been there before.
@@ -46,6 +50,7 @@ class Route:
 
     def send(self, message: Message, receipt: Receipt | None) -> Credit | None:
         """Returns what the publisher must wait for before it sends more, if anything."""
+        self._exchange_counts.published(self.queue_count, False)
         exhausted: Credit | None = None
         for proxy in self.proxies:
             if not proxy.sender.send(proxy, message, receipt):
@@ -56,7 +61,8 @@ class Route:
 
 @final
 class Routes:
-    def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays) -> None:
+    def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays, meters: Meters) -> None:
+        self._meters = meters
         self._me = me
         self._router = router
         self._catalog = catalog
@@ -109,7 +115,7 @@ class Routes:
             else:
                 elsewhere.setdefault(member, []).append(record.id)
         proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
-        route = Route(exchange, routing_keys[0], Targets(here), proxies)
+        route = Route(exchange, routing_keys[0], Targets(here), proxies, self._meters.of_exchange(vhost, exchange))
         route.used_headers = destinations.used_headers
         route.is_cycle = is_cycle
         return route

@@ -16,6 +16,7 @@ from qcluster.broker.access import Rights
 from qcluster.broker.arguments import check_consumer, check_flags, check_queue, check_same_queue
 from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.census import Fetched
+from qcluster.broker.clients import Introduction
 from qcluster.broker.offsets import OFFSET_ARGUMENT, resolve_offset
 from qcluster.broker.queue_options import QUORUM, STREAM, queue_type
 from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
@@ -51,6 +52,10 @@ class Session:
         self.evict = evict
         self.routes = broker.routes
         self.gate = broker.gate
+        # A front end counts its messages here, or in a `Counts` of which this is the whole.
+        self.counts = broker.meters.of_vhost(self.vhost)
+        self.introduction: Introduction | None = None
+        self.opened_ms = broker.loop.wall_ms
         self._broker = broker
         self._traffic = broker.cluster.traffic
         self._private: dict[QueueRecord, None] = {}
@@ -59,13 +64,20 @@ class Session:
         self._channels = 0
         self._is_closed = False
 
+    def introduce(self, introduction: Introduction) -> None:
+        """List it among the connections, where an operator can see it and close it."""
+        self.introduction = introduction
+        self._broker.meters.events["connection_created"] += 1
+
     def open_channel(self) -> None:
         self._broker.usage.open_channel(self.user)
+        self._broker.meters.events["channel_created"] += 1
         self._channels += 1
 
     def close_channels(self, count: int) -> None:
         count = min(count, self._channels)
         self._channels -= count
+        self._broker.meters.events["channel_closed"] += count
         self._broker.usage.close_channels(self.user, count)
 
     def check_publish(self, exchange: str, routing_keys: list[str]) -> None:
@@ -118,6 +130,7 @@ class Session:
                 raise refusals.not_found("queue", self.vhost, method.queue)
             return QueueStatus(method.queue, 0, 1)
         if not method.passive:
+            self._broker.meters.events["queue_declared"] += 1
             is_chosen = bool(method.queue)
             check_flags(method, self.vhost)
             if method.queue.startswith(RESERVED_PREFIX):
@@ -215,6 +228,7 @@ class Session:
         subscription = self._broker.subscriptions.add(record, consumer, method.exclusive)
         self._subscriptions[subscription] = None
         subscription.on_end = lambda: self._subscriptions.pop(subscription, None)
+        subscription.arguments = method.arguments
         subscription.offset = method.arguments.get(OFFSET_ARGUMENT)
         return subscription
 

@@ -20,6 +20,7 @@ from qcluster.wire.cluster_methods import Conflict, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.methods import BasicCancel, BasicConsume, QueueDelete
+from qcluster.wire.tables import Table
 
 
 @attrs.define(eq=False)
@@ -37,6 +38,7 @@ class Subscription:
     # A stream's consumer has its own, which starts at `offset`.
     cursor: Cursor | None = None
     offset: object = None
+    arguments: Table = attrs.Factory(dict)
     on_end: Callable[[], object] | None = None
 
     @property

@@ -46,6 +46,9 @@ class Socket:
         self.closing = False
         # Kept by the edge: bytes that it took and could not write yet.
         self.unsent = 0
+        # Kept by the edge too.
+        self.received_bytes = 0
+        self.sent_bytes = 0
         self._touched = touched
         self._is_touched = False
 
@@ -76,4 +79,5 @@ class Socket:
         data = self.out.getvalue()
         if data:
             self.out = BytesWriter()
+            self.sent_bytes += len(data)
         return data

@@ -6,6 +6,7 @@ from typing import final
 
 from qcluster.loop.loop import Batcher, Loop
 from qcluster.queues.checkout import Checkout
+from qcluster.queues.counts import Counts
 from qcluster.queues.feeder import Feeder
 from qcluster.queues.holder import Holder
 from qcluster.queues.inbox import Inbox
@@ -27,6 +28,7 @@ class Queue(Batcher):
         self.id = ids[0]
         self.is_durable = is_durable
         self.is_closed = False
+        self.counts = Counts(loop)
         backlog = store.open(ids, is_durable, levels, self)
         # A replicated queue takes publishes through its intake. Its holder has messages only on the group's leader.
         self.intake = Intake(loop) if is_replicated else None

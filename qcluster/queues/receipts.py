@@ -39,6 +39,12 @@ class Confirms(Batcher):
         self._open.add(self._issued)
         return _NumberedReceipt(self, self._issued)
 
+    def unanswered(self) -> int:
+        return len(self._open)
+
+    def answered(self) -> int:
+        return self._issued - len(self._open)
+
     def finish(self, number: int, accepted: bool) -> None:
         self._open.remove(number)
         if accepted:

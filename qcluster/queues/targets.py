@@ -30,6 +30,7 @@ class Targets:
             intake = queue.intake
             if queue.is_closed:
                 continue
+            queue.counts.published(1, False)
             if intake is None:
                 queue.holder.enqueue(message.copy() if left else message, receipt)
             elif not intake.add(message, receipt):

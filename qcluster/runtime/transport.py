@@ -114,6 +114,7 @@ class Transport:
             if not size:
                 self.close(CLOSED_THERE if self._write_error is None else explain(self._write_error))
                 return
+            end.received_bytes += size
             turn(end.handler.received, buffer[:size].tobytes())
 
     def _write(self, data: bytes) -> None:
