@@ -5,6 +5,7 @@ from __future__ import annotations
 from http import HTTPStatus
 from typing import Final
 
+from qcluster.broker.access import Rights
 from qcluster.broker.broker import Broker
 from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.queue_options import STREAM
@@ -12,8 +13,7 @@ from qcluster.http.access import Access
 from qcluster.http.messages import HttpError, Request, Response, bad_request, json_response
 from qcluster.http.router import Route
 from qcluster.replication.group import Group
-from qcluster.topology.entities import VirtualHost, describe
-from qcluster.wire.errors import AmqpError, Reply
+from qcluster.topology.entities import describe
 from qcluster.wire.message import RECORDS_MEDIA_TYPE
 from qcluster.wire.methods import QueueBind, QueueDeclare
 
@@ -26,8 +26,9 @@ def list_streams(broker: Broker, request: Request) -> Response:
     vhost = _vhost(broker, request)
     if not broker.groups.has_majority():
         raise _unavailable("this member cannot reach a majority, so it may not know every stream")
-    streams = (record.spec for record in broker.catalog.all() if record.is_stream and record.spec.vhost == vhost)
-    return json_response([{"name": name} for name in sorted(spec.name for spec in streams)])
+    rights = _rights(broker, request)
+    names = sorted(each.spec.name for each in broker.catalog.all() if each.is_stream and each.spec.vhost == vhost)
+    return json_response([{"name": name} for name in names if rights.may("read", name)])
 
 
 async def show(broker: Broker, request: Request) -> Response:
@@ -64,38 +65,38 @@ async def tap(broker: Broker, request: Request) -> Response:
         )
     declare = QueueDeclare(name, durable=True, arguments=arguments | {"x-queue-type": STREAM})
     bind = QueueBind(name, exchange, key)
+    # Everything that can refuse the binding does so before a stream is made.
+    bind.encode()
+    _rights(broker, request).check_read("queue", name)
+    _rights(broker, request).check_change(bind)
     session = broker.open_session(request.caller.name, vhost, lambda error: None, is_client=False)
     try:
-        # What AMQP could not carry is refused here, before anything is made.
-        declare.encode()
-        bind.encode()
         session.check_exchange(exchange)
         if broker.catalog.named(vhost, name) is None:
+            declare.encode()
+            if not broker.groups.has_majority():
+                raise _unavailable("this member cannot reach a majority, which a new stream needs")
             await session.declare_queue(declare)
         _stream(broker, request)
         await session.bind_queue(bind)
-    except AmqpError as error:
-        if error.code is Reply.ACCESS_REFUSED:
-            raise HttpError(HTTPStatus.FORBIDDEN, "not_authorized", error.detail) from None
-        if not broker.groups.has_majority():
-            raise _unavailable(error.detail) from None
-        raise bad_request(error.detail) from None
     finally:
         await session.close()
     return Response(HTTPStatus.NO_CONTENT)
 
 
 def _vhost(broker: Broker, request: Request) -> str:
-    vhost = request.parameters["vhost"]
     if not broker.is_ready:
         raise _unavailable("this member is not serving clients")
-    if broker.topology.get(VirtualHost, vhost) is None:
-        raise HttpError(HTTPStatus.NOT_FOUND, "no_vhost", f"vhost {vhost} not found")
-    return vhost
+    return request.parameters["vhost"]
+
+
+def _rights(broker: Broker, request: Request) -> Rights:
+    return broker.access.rights(request.caller.name, request.parameters["vhost"])
 
 
 def _stream(broker: Broker, request: Request) -> tuple[QueueRecord, Group]:
     vhost, name = _vhost(broker, request), request.parameters["name"]
+    _rights(broker, request).check_read("queue", name)
     record = broker.catalog.named(vhost, name)
     if record is None:
         # A reader takes a 404 to mean that the stream was deleted.
