@@ -214,7 +214,7 @@ def test_the_login_can_come_from_the_environment(cluster, stream, monkeypatch):
         ({"startingOffset": "earliest"}, "startingoffset is not an option .* did you mean startingOffsets"),
         ({"subscribe": None}, "subscribe or subscribePattern"),
         ({"subscribe": "no-such"}, "no stream 'no-such' in vhost '/'"),
-        ({"subscribe": "x" * 300, "exchange": "amq.topic"}, "over 255 bytes"),
+        ({"subscribe": "x" * 300, "exchange": "amq.topic"}, "longer than 255 bytes"),
         ({"subscribe": None, "subscribePattern": "("}, "subscribePattern is '\\('"),
         ({"subscribe": None, "subscribePattern": "no-such"}, "matches the option subscribePattern"),
         ({"subscribePattern": ".*"}, "exclude each other"),
