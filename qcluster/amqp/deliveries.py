@@ -22,13 +22,14 @@ from qcluster.wire.methods import BasicCancel
 @final
 class Delivery:
     def __init__(
-        self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None, queue_counts: Counts
+        self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None, queue_counts: Counts, trace_id: str
     ) -> None:
         self.tag = tag
         self.inbox = inbox
         self.seq = seq
         self.consumer = consumer
         self.queue_counts = queue_counts
+        self.trace_id = trace_id
 
 
 @final
@@ -74,10 +75,12 @@ class Deliveries:
         self.counts.delivered(consumer is None, no_ack, message.redelivered)
         queue_counts.delivered(consumer is None, no_ack, message.redelivered)
         self.last_tag += 1
+        tap = inbox.queue.tap
+        trace_id = "" if tap is None else tap.delivered(message, self._name_of(consumer), no_ack)
         if no_ack:
             inbox.settle(message.seq, ACKED)
         else:
-            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer, queue_counts)
+            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer, queue_counts, trace_id)
         return self.last_tag
 
     def take(self, tag: int, multiple: bool) -> list[Delivery]:
@@ -122,6 +125,9 @@ class Deliveries:
             delivery.inbox.settle(delivery.seq, outcome)
             if outcome == ACKED:
                 delivery.queue_counts.acked(1)
+            tap = delivery.inbox.queue.tap
+            if tap is not None:
+                tap.settled(delivery.trace_id, outcome)
             consumer = delivery.consumer
             if consumer is not None:
                 consumer.unacked -= 1
@@ -132,6 +138,10 @@ class Deliveries:
 
     def requeue_all(self) -> None:
         self.settle(self.take(0, True), REQUEUED)
+
+    def _name_of(self, consumer: ChannelConsumer | None) -> str:
+        socket = self.client.socket
+        return f"{socket.host}:{socket.port}/{self.channel}/{'basic.get' if consumer is None else consumer.tag}"
 
 
 @final

@@ -56,6 +56,7 @@ class Publisher:
         self._routes = client.session.routes
         self._gate = client.session.gate
         self._cache = self._routes.cache(self._vhost, client.session.user)
+        self._number = self._routes.number_channel()
         self._scan = PropertyScan()
 
     def select_confirms(self) -> None:
@@ -103,7 +104,7 @@ class Publisher:
         if is_mandatory and route.is_empty() and (route.exchange or not reply_to.is_address(route.routing_key)):
             returned = BasicReturn(Reply.NO_ROUTE, "NO_ROUTE", route.exchange, route.routing_key)
             self._client.send_with_content(self._channel, returned, message)
-        exhausted = route.send(message, receipt)
+        exhausted = route.send(message, receipt, self._number)
         if exhausted is not None:
             self._client.hold()
             exhausted.when_credited(self._client.release)

@@ -24,6 +24,7 @@ from qcluster.broker.rules import Rules
 from qcluster.broker.session import Session
 from qcluster.broker.standing import Standing
 from qcluster.broker.subscriptions import Subscriptions
+from qcluster.broker.tracing import Tracing
 from qcluster.broker.usage import Usage
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.dealing import Dealing
@@ -33,6 +34,7 @@ from qcluster.cluster.view import View
 from qcluster.config import Address, MemberConfig
 from qcluster.loop.loop import Loop
 from qcluster.loop.pending import Pending, after_batches, spawn
+from qcluster.queues.tap import Ids
 from qcluster.replication.groups import Groups
 from qcluster.storage.disk import Disk
 from qcluster.storage.store import MessageStore
@@ -69,7 +71,7 @@ class Broker:
         self.replicated = ReplicatedQueues(self.cluster, self.catalog, self.groups)
         self.rules = Rules(loop, self.topology, self.catalog, self.replicated)
         self.meters = Meters(loop, self.topology)
-        self.routes = Routes(config.name, self.topology.router, self.catalog, relays, self.meters)
+        self.routes = Routes(config.name, self.topology.router, self.catalog, relays, self.meters, Ids(loop))
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
         self.census = Census(traffic, self.catalog, dealing, self.replicated)
@@ -77,6 +79,7 @@ class Broker:
         self.logins = Logins(loop, config, self.topology)
         self.usage = Usage(self.cluster)
         self.administration = Administration(self.cluster, self.catalog, self.replicated)
+        self.tracing = Tracing(self)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
         Restamper(self.cluster, self.catalog, self.private)

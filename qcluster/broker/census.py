@@ -118,6 +118,8 @@ def _tally(record: QueueRecord, purge: bool, respond: Respond) -> None:
         tally = Tally(backlog.count, oldest.arrived_ms if oldest else 0)
         if purge:
             backlog.purge()
+            if queue.tap is not None:
+                queue.tap.emptied("purge")
         if purge and record.group is not None and record.group.service is not None:
             record.group.service.when_committed(lambda is_committed: respond(tally))
         else:

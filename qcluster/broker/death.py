@@ -43,7 +43,7 @@ def dead_letter(message: Message, queue: str, arguments: Table, reason: str, now
             headers[f"x-{which}-death-{name}"] = encode_value(value)
 
     if "x-dead-letter-routing-key" in arguments:
-        routing_key, notes = arguments["x-dead-letter-routing-key"], Notes()
+        routing_key, notes = arguments["x-dead-letter-routing-key"], Notes(trace=notes.trace)
     target = arguments["x-dead-letter-exchange"]
     properties = join_properties(values | {"headers": join_table(headers)})
     address_bytes = encode_shortstr(target) + encode_shortstr(routing_key)

@@ -24,6 +24,8 @@ class Notes:
     bcc: list[str] = attrs.Factory(list)
     # Only then is its x-death header the broker's own, and not something that a client sent.
     has_died: bool = False
+    # Its id, if it was published to a traced queue.
+    trace: str = ""
 
     def encode(self) -> bytes:
         return encode_table(attrs.asdict(self))

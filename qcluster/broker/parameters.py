@@ -9,9 +9,11 @@ from typing import Any
 import attrs
 
 from qcluster.topology.entities import Parameter
+from qcluster.topology.patterns import pattern_of
 from qcluster.topology.topology import Topology
 
 GLOBAL = "global"
+TRACE = "trace"
 USER_LIMITS = "user-limits"
 VHOST_LIMITS = "vhost-limits"
 # The name of a virtual host's one parameter of limits.
@@ -46,8 +48,23 @@ def _check_global(name: str, value: Any) -> None:
         raise ValueError("a cluster's name must be a string of 1 to 100 bytes")
 
 
+def _check_trace(name: str, value: Any) -> None:
+    if not isinstance(value, dict) or value.keys() != {"pattern", "stream"}:
+        raise ValueError("it must be an object with just 'pattern' and 'stream'")
+    if not isinstance(value["stream"], str) or not 0 < len(value["stream"].encode()) <= 255:
+        raise ValueError("'stream' must be a string of 1 to 255 bytes")
+    if not isinstance(value["pattern"], str):
+        raise ValueError("'pattern' must be a string")
+    try:
+        pattern_of(value["pattern"])
+    except ValueError as error:
+        raise ValueError(f"'pattern' is refused: {error}") from None
+
+
 # Those of a virtual host.
 COMPONENTS: dict[str, Component] = {
+    # A trace shows queues and clients whatever the permissions of whoever sets it.
+    TRACE: Component(_check_trace, is_administrators=True),
     VHOST_LIMITS: Component(partial(_check_limits, VHOST_LIMITS), is_administrators=True),
 }
 # Those of the whole cluster. A user's limits bear the user's name.

@@ -11,6 +11,7 @@ from qcluster.cluster.relay import Proxy, Relays
 from qcluster.queues.counts import Counts
 from qcluster.queues.credit import Credit
 from qcluster.queues.queue import Queue
+from qcluster.queues.tap import Ids, RouteTap, Tap
 from qcluster.queues.targets import Targets
 from qcluster.storage.receipt import Receipt
 from qcluster.topology.router import Router
@@ -37,6 +38,8 @@ class Route:
         self.used_headers = False
         # Whether a queue was left out because a dead letter had been there before.
         self.is_cycle = False
+        # Set if any of its queues is traced.
+        self.tap: RouteTap | None = None
 
     def is_empty(self) -> bool:
         return not self.targets.queues and not self.proxies
@@ -48,8 +51,16 @@ class Route:
     def has_lost_member(self) -> bool:
         return any(not proxy.sender.is_open for proxy in self.proxies)
 
-    def send(self, message: Message, receipt: Receipt | None) -> Credit | None:
-        """Returns what the publisher must wait for before it sends more, if anything."""
+    def send(self, message: Message, receipt: Receipt | None, channel: int = 0) -> Credit | None:
+        """Returns what the publisher must wait for before it sends more, if anything. See `number_channel`."""
+        if self.tap is None:
+            return self._send(message, receipt)
+        traced = self.tap.publish(message, receipt, channel)
+        exhausted = self._send(message, traced)
+        traced.release(True)
+        return exhausted
+
+    def _send(self, message: Message, receipt: Receipt | None) -> Credit | None:
         self._exchange_counts.published(self.queue_count, False)
         exhausted: Credit | None = None
         for proxy in self.proxies:
@@ -61,8 +72,10 @@ class Route:
 
 @final
 class Routes:
-    def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays, meters: Meters) -> None:
+    def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays, meters: Meters, ids: Ids) -> None:
         self._meters = meters
+        self._ids = ids
+        self._channels = 0
         self._me = me
         self._router = router
         self._catalog = catalog
@@ -70,6 +83,11 @@ class Routes:
         self._caches: dict[tuple[str, str], dict[bytes, Route]] = {}
         self._filled: list[dict[bytes, Route]] = []
         self._cached = 0
+
+    def number_channel(self) -> int:
+        """For a sender whose messages keep their order, which a trace can then check."""
+        self._channels += 1
+        return self._channels
 
     def cache(self, vhost: str, user: str) -> dict[bytes, Route]:
         """Routes that this user may take, by the raw bytes of a publish method. See `remember`."""
@@ -104,11 +122,14 @@ class Routes:
         destinations = self._router.route(vhost, exchange, routing_keys, headers)
         is_cycle = False
         here: list[Queue] = []
+        taps: list[Tap] = []
         elsewhere: dict[str, list[str]] = {}
         for record in dict.fromkeys([self._catalog.with_key(key) for key in destinations.queues]):
             if record is None or record.spec.name in avoid:
                 is_cycle = is_cycle or record is not None
                 continue
+            if record.engine.tap is not None:
+                taps.append(record.engine.tap)
             member = record.owner or record.home
             if member in ("", self._me):
                 here.append(record.engine)
@@ -118,4 +139,6 @@ class Routes:
         route = Route(exchange, routing_keys[0], Targets(here), proxies, self._meters.of_exchange(vhost, exchange))
         route.used_headers = destinations.used_headers
         route.is_cycle = is_cycle
+        if taps:
+            route.tap = RouteTap(self._ids, taps)
         return route

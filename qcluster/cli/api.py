@@ -39,13 +39,13 @@ class Api:
             headers = {"Authorization": self._authorization, "Content-Type": "application/json"}
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()
-            answer = json.loads(response.read())
+            answer = json.loads(response.read() or "null")
             connection.close()
         except OSError as error:
             raise FatalError(f"cannot reach {where}: {explain(error)}; --url names a member's HTTP port") from None
         except (http.client.HTTPException, ValueError):
             raise FatalError(f"{where} is not a member's HTTP port; set --url") from None
-        if response.status != http.HTTPStatus.OK:
+        if not http.HTTPStatus.OK <= response.status < http.HTTPStatus.MULTIPLE_CHOICES:
             reason = answer.get("reason") if isinstance(answer, dict) else None
             raise FatalError(str(reason or f"{where} answered {response.status}"))
         return answer

@@ -16,6 +16,7 @@ from qcluster.cli.audit import audit
 from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
+from qcluster.cli.trace import trace
 from qcluster.runtime.errors import FatalError
 from qcluster.runtime.logs import escape
 
@@ -51,10 +52,11 @@ def cli() -> None:
 
 for command in members.COMMANDS:
     cli.add_command(command)
-pipeline.add_command(audit)
+cli.add_command(trace)
 cli.add_command(pipeline)
 pipeline.add_command(archive)
 pipeline.add_command(replay)
+pipeline.add_command(audit)
 
 # Each command imports what it runs, so that help and errors need neither trio nor the broker.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ import click
 from qcluster.cli.sources import URL_VARIABLE
 from qcluster.runtime.logs import escape
 
-_url = click.option(
+url_option = click.option(
     "--url",
     envvar=URL_VARIABLE,
     default="http://127.0.0.1:15672",
@@ -28,7 +29,7 @@ def _call(url: str, method: str, action: str, body: object = None) -> Any:
 
 
 @click.command()
-@_url
+@url_option
 @click.option("--json", "as_json", is_flag=True, help="Print the API's answer.")
 def members(url: str, as_json: bool) -> None:
     """List the members in order, leader first, and then those that failed or left."""
@@ -40,6 +41,10 @@ def members(url: str, as_json: bool) -> None:
     for member in answer["members"]:
         status = member["status"].removeprefix("STATUS_").lower()
         rows.append((escape(member["name"]), escape(member["addr"]), status, member["tags"].get("role", "")))
+    echo_table(rows)
+
+
+def echo_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -47,7 +52,7 @@ def members(url: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("addresses", nargs=-1, required=True, metavar="HOST[:PORT]...")
-@_url
+@url_option
 def join(addresses: tuple[str, ...], url: str) -> None:
     """Bring running members into one cluster with the member at --url.
 
@@ -58,7 +63,7 @@ def join(addresses: tuple[str, ...], url: str) -> None:
 
 
 @click.command()
-@_url
+@url_option
 @_force
 def leave(url: str, force: bool) -> None:
     """Take the member at --url out of its cluster for good, once it has handed its messages to the others."""
@@ -68,7 +73,7 @@ def leave(url: str, force: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@_url
+@url_option
 @_force
 def forget(name: str, url: str, force: bool) -> None:
     """Stop waiting for a dead member. Messages that only it held are gone, unless it is started again."""

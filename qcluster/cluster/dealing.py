@@ -23,7 +23,7 @@ class RemoteOutlet(Outlet):
         self._lane = lane
 
     def send(self, messages: list[Message]) -> None:
-        self._lane.send(Deal(self._queue.id, pack_messages(messages)))
+        self._lane.send(_deal(self._queue, messages, self._lane))
 
     def send_recall(self) -> None:
         self._lane.send(Recall(self._queue.id))
@@ -137,7 +137,13 @@ class Dealing:
     def _answer_take(self, queue: Queue, lane: Lane, respond: Respond) -> None:
         is_wanted = lane.is_open and not queue.is_closed
         message = queue.holder.take_for(self.outlet(queue, lane)) if is_wanted else None
-        respond(None if message is None else Deal(queue.id, pack_messages([message])))
+        respond(None if message is None else _deal(queue, [message], lane))
+
+
+def _deal(queue: Queue, messages: list[Message], lane: Lane) -> Deal:
+    if queue.tap is not None:
+        queue.tap.relayed(messages, lane.name)
+    return Deal(queue.id, pack_messages(messages))
 
 
 def _is_holder(lane: Lane, queue: Queue) -> bool:

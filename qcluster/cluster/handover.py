@@ -31,6 +31,8 @@ class Handover:
             if message is None:
                 return
             self._holder.handing_over += 1
+            if self._queue.tap is not None:
+                self._queue.tap.relayed([message], self._queue.tap.keeper())
             receipt = _Moved(self, message)
             has_credit = self.proxy.sender.send(self.proxy, message, receipt)
             receipt.release(True)

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import final
 
-from qcluster.loop.loop import Batcher
 from qcluster.queues.inbox import Inbox
 from qcluster.queues.settlement import ACKED, REJECTED, Run
+from qcluster.queues.tap import Tappable
 from qcluster.storage.ranges import Ranges
 from qcluster.wire.message import Message
 
 
 @final
 class Checkout(Inbox):
-    def __init__(self, queue: Batcher) -> None:
+    def __init__(self, queue: Tappable) -> None:
         super().__init__(queue)
         # The leader, once it knows what this member holds: its name, and how to tell it things.
         self.source = ""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final, final
 
-from qcluster.loop.loop import Batcher, Loop
+from qcluster.loop.loop import Loop
 from qcluster.queues.feeder import Feeder
 from qcluster.queues.inbox import Inbox
 from qcluster.queues.settlement import Run
+from qcluster.queues.tap import Tappable
 from qcluster.wire.headers import with_number
 from qcluster.wire.message import Message, unpack_messages
 
@@ -19,7 +20,7 @@ READ_AHEAD_BYTES: Final = 128 << 10
 
 
 @final
-class Cursor(Batcher):
+class Cursor(Tappable):
     def __init__(self, loop: Loop, read: Callable[[Cursor], object]) -> None:
         """`read` is asked for messages from `offset` on, and passes them to `receive` when there are some."""
         super().__init__(loop)

@@ -136,6 +136,9 @@ class Feeder:
         held_s = self._orphaned_at + self.hold_s - self._queue.loop.now
         for inbox in self.inboxes:
             if inbox.waiting() and self.discards:
+                if inbox.queue.tap is not None:
+                    for message in inbox.messages:
+                        inbox.queue.tap.dropped(message, "discarded", False)
                 self._empty(inbox, ACKED)
                 inbox.flush_settlements()
             if held_s <= 0 and not self.discards and (inbox.waiting() or inbox.has_open_grant() or inbox.is_stuck):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import final
 
-from qcluster.loop.loop import Batcher
 from qcluster.queues.custody import Custody
 from qcluster.queues.limits import DELIVERY_LIMIT, EXPIRED, NEVER, REJECTED_REASON, Limits
 from qcluster.queues.outlet import Outlet
 from qcluster.queues.settlement import ACKED, REJECTED, REQUEUED, Run
+from qcluster.queues.tap import Tappable
 from qcluster.storage.backlog import Backlog
 from qcluster.storage.receipt import Receipt
 from qcluster.wire.message import NO_TTL, Message
@@ -17,7 +17,7 @@ from qcluster.wire.message import NO_TTL, Message
 
 @final
 class Holder:
-    def __init__(self, queue: Batcher, backlog: Backlog) -> None:
+    def __init__(self, queue: Tappable, backlog: Backlog) -> None:
         self.backlog = backlog
         self.limits = Limits(queue, backlog)
         self.outlets: list[Outlet] = []

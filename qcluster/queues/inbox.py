@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Final
 
-from qcluster.loop.loop import Batcher
 from qcluster.queues.settlement import Run
+from qcluster.queues.tap import Tappable
 from qcluster.wire.message import Message
 
 # However much room consumers have, one holder may have only this much on its way to them.
@@ -17,7 +17,7 @@ MAX_GRANT_BYTES: Final = 4 << 20
 class Inbox:
     """Counts are totals since the inbox was made, and mirror those of the holder's outlet."""
 
-    def __init__(self, queue: Batcher) -> None:
+    def __init__(self, queue: Tappable) -> None:
         self.queue = queue
         self.messages: deque[Message] = deque()
         self.received_count = 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final, final
 
-from qcluster.loop.loop import Batcher, Timer
+from qcluster.loop.loop import Timer
+from qcluster.queues.tap import Tappable
 from qcluster.storage.backlog import Backlog
 from qcluster.wire.message import NO_TTL, Message
 
@@ -23,7 +24,7 @@ DELIVERY_LIMIT: Final = "delivery_limit"
 
 @final
 class Limits:
-    def __init__(self, queue: Batcher, backlog: Backlog) -> None:
+    def __init__(self, queue: Tappable, backlog: Backlog) -> None:
         self.ttl_ms = NO_TTL
         self.max_count = NO_LIMIT
         self.max_bytes = NO_LIMIT
@@ -71,6 +72,8 @@ class Limits:
     def drop(self, message: Message, reason: str) -> None:
         """Dead-letter a message that was taken from the backlog, or else forget it."""
         self._drops_left -= 1
+        if self._queue.tap is not None:
+            self._queue.tap.dropped(message, reason, self.dead_letter is not None)
         if self.dead_letter is None:
             self._backlog.settle(message)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import final
 
-from qcluster.loop.loop import Batcher, Loop
+from qcluster.loop.loop import Loop
 from qcluster.queues.checkout import Checkout
 from qcluster.queues.counts import Counts
 from qcluster.queues.feeder import Feeder
@@ -13,13 +13,14 @@ from qcluster.queues.inbox import Inbox
 from qcluster.queues.intake import Intake
 from qcluster.queues.outlet import Outlet
 from qcluster.queues.settlement import Run
+from qcluster.queues.tap import Tappable
 from qcluster.storage.backlog import Backlog
 from qcluster.storage.store import MessageStore
 from qcluster.wire.message import Message
 
 
 @final
-class Queue(Batcher):
+class Queue(Tappable):
     def __init__(
         self, loop: Loop, store: MessageStore, ids: tuple[str, ...], is_durable: bool, levels: int, is_replicated: bool
     ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 from qcluster.admin import tuning
 from qcluster.broker.broker import Broker
-from qcluster.broker.parameters import COMPONENTS, GLOBAL
+from qcluster.broker.parameters import COMPONENTS, GLOBAL, TRACE
 from qcluster.http import entities
 from qcluster.http.access import Access
 from qcluster.http.messages import NO_CONTENT, Request, Response, forbidden, json_response
@@ -23,9 +23,12 @@ def show(broker: Broker, request: Request) -> Response:
     return json_response(tuning.show_parameter(_parameter(broker, request)))
 
 
-def put(broker: Broker, request: Request) -> Awaitable[Response]:
+async def put(broker: Broker, request: Request) -> Response:
     _check_may_set(request)
-    return entities.put(broker, tuning.read_parameter(request.fields().with_values(**request.parameters)))
+    parameter = tuning.read_parameter(request.fields().with_values(**request.parameters))
+    if parameter.component == TRACE:
+        await broker.tracing.declare_stream(parameter)
+    return await entities.put(broker, parameter)
 
 
 def delete(broker: Broker, request: Request) -> Awaitable[Response]:

@@ -75,7 +75,8 @@ def journeys(events: DataFrame) -> DataFrame:
 
 def gaps(events: DataFrame) -> DataFrame:
     """The spans in which a message may have left a queue without an event. A null is every queue, or no end."""
-    recorded = events.where(is_event("gap", "purge", "delete")).select(
+    # Members start a trace at slightly different times.
+    recorded = events.where(is_event("gap", "purge", "delete", "start")).select(
         sql.coalesce("since", "time").alias("gap_from"), sql.col("time").alias("gap_to"), sql.col("queue").alias("only")
     )
     # A member that is killed or cut off cannot record the gap after its last event.
@@ -84,7 +85,7 @@ def gaps(events: DataFrame) -> DataFrame:
     unrecorded = (
         runs.withColumn("gap_to", sql.lead("began").over(Window.partitionBy("member").orderBy("began", "gap_from")))
         .join(downs, "member", "left")
-        .where(sql.col("gap_to").isNotNull() | (sql.col("down") >= sql.col("gap_from")))
+        .where(sql.col("gap_to").isNotNull() | (sql.col("down") + sql.expr(_SLACK) >= sql.col("gap_from")))
     )
     return recorded.unionByName(unrecorded.select("gap_from", "gap_to"), allowMissingColumns=True)
 
