@@ -1,4 +1,4 @@
-"""Reads JSON that a person wrote. Every refusal names the field at fault, and quotes no value."""
+"""Reads JSON that a person wrote. Every refusal names the field at fault, and quotes nothing that could be a secret."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Fields:
     def choice(self, name: str, choices: Collection[str], default: str = REQUIRED) -> str:
         value = self.text(name, default)
         if value not in choices:
-            raise self.refuse(name, f"must be one of {', '.join(filter(None, choices))}")
+            raise self.refuse(name, f"must be one of {', '.join(filter(None, choices))}, not {value!r:.60}")
         return value
 
     def pattern(self, name: str) -> str:

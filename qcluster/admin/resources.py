@@ -21,7 +21,7 @@ def read_queue(fields: Fields) -> QueueDeclare:
         del arguments["x-queue-type"]
     if fields.text("type", "classic") != "classic":
         arguments.setdefault("x-queue-type", fields.text("type"))
-    flags = {"durable": fields.boolean("durable", True), "auto_delete": fields.boolean("auto_delete", False)}
+    flags = {"durable": fields.boolean("durable", False), "auto_delete": fields.boolean("auto_delete", False)}
     return QueueDeclare(_resource_name(fields), arguments=arguments, **flags)
 
 
@@ -33,7 +33,7 @@ def read_exchange(fields: Fields) -> ExchangeDeclare:
     return ExchangeDeclare(
         _resource_name(fields),
         fields.short_text("type"),
-        durable=fields.boolean("durable", True),
+        durable=fields.boolean("durable", False),
         auto_delete=fields.boolean("auto_delete", False),
         internal=fields.boolean("internal", False),
         arguments=fields.table("arguments"),

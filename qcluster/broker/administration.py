@@ -30,7 +30,6 @@ from qcluster.topology.entities import (
 from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit
 from qcluster.wire.cluster_methods import Administer
-from qcluster.wire.errors import AmqpError, Reply
 
 
 def user_of(entity: Entity) -> str:
@@ -86,7 +85,7 @@ class Administration:
         if vhost and (VirtualHost.KIND, vhost) not in coming and self._topology.get(VirtualHost, vhost) is None:
             raise refusals.no_vhost(vhost)
         if user and (User.KIND, user) not in coming and self._topology.get(User, user) is None:
-            raise AmqpError(Reply.NOT_FOUND, f"user {user} not found")
+            raise refusals.no_user(user)
 
     def _with_dependants(self, keys: list[Key]) -> list[Key]:
         entries = self._topology.state.entries

@@ -58,6 +58,7 @@ class Broker:
         self.loop = loop
         self.config = config
         self.sessions: dict[Session, None] = {}
+        self.is_provisioning = False
         self.topology = Topology()
         self.store = MessageStore(loop, disk, config.message_memory_bytes, config.segment_bytes)
         self.gate = Gate(self.store)
@@ -99,7 +100,7 @@ class Broker:
 
     @property
     def is_ready(self) -> bool:
-        return self.cluster.readiness.ready().is_done and not self.standing.refusal
+        return self.cluster.readiness.ready().is_done and not self.standing.refusal and not self.is_provisioning
 
     def start(self) -> None:
         self.standing.start()

@@ -9,6 +9,7 @@ from qcluster.queues.queue import Queue
 from qcluster.replication.group import Charter
 from qcluster.topology.entities import QueueSpec
 from qcluster.wire.message import NO_TTL
+from qcluster.wire.methods import QueueDeclare
 from qcluster.wire.tables import Table
 
 DEFAULT_HOLD_MS = 1000
@@ -20,6 +21,12 @@ _UNIT_S = {"Y": 365 * 86400, "M": 30 * 86400, "D": 86400, "h": 3600, "m": 60, "s
 
 def queue_type(arguments: Table) -> str:
     return str(arguments.get("x-queue-type", CLASSIC))
+
+
+def fill_in_type(declare: QueueDeclare, default: str) -> None:
+    """Give it the default type of its virtual host, if its flags allow."""
+    if default in (QUORUM, STREAM) and declare.durable and not declare.exclusive and not declare.auto_delete:
+        declare.arguments = {"x-queue-type": default} | declare.arguments
 
 
 def group_size(arguments: Table) -> int:

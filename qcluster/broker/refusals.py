@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from qcluster.topology.entities import describe
+from qcluster.topology.entities import QueueSpec, describe
 from qcluster.wire.errors import AmqpError, Reply
 
 
@@ -12,6 +12,15 @@ def not_found(kind: str, vhost: str, name: str) -> AmqpError:
 
 def no_vhost(vhost: str) -> AmqpError:
     return AmqpError(Reply.NOT_FOUND, f"vhost {vhost} not found")
+
+
+def no_user(user: str) -> AmqpError:
+    return AmqpError(Reply.NOT_FOUND, f"user {user} not found")
+
+
+def too_many_queues(spec: QueueSpec, limit: int) -> AmqpError:
+    why = f"queue limit in vhost '{spec.vhost}' ({limit}) is reached"
+    return AmqpError(Reply.PRECONDITION_FAILED, f"cannot declare queue '{spec.name}': {why}")
 
 
 def locked(vhost: str, name: str) -> AmqpError:

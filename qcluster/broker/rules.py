@@ -41,6 +41,11 @@ def spec_of(vhost: str, declare: methods.QueueDeclare, creation: str) -> QueueSp
     return QueueSpec(vhost, declare.queue, (creation,), durable, declare.auto_delete, arguments)
 
 
+def exchange_of(vhost: str, declare: methods.ExchangeDeclare) -> Exchange:
+    flags = declare.durable, declare.auto_delete, declare.internal
+    return Exchange(vhost, declare.exchange, declare.type, *flags, canonical_table(declare.arguments))
+
+
 def binding_of(vhost: str, method: BindMethod, private_id: str = "") -> Binding:
     arguments = canonical_table(method.arguments)
     if isinstance(method, methods.QueueBind | methods.QueueUnbind):
@@ -91,14 +96,10 @@ class Rules:
     def check_queue_limit(self, spec: QueueSpec) -> None:
         limit = limit_of(self._topology, VHOST_LIMITS, spec.vhost, "max-queues")
         if limit is not None and self._catalog.counts[spec.vhost] >= limit:
-            why = f"queue limit in vhost '{spec.vhost}' ({limit}) is reached"
-            raise AmqpError(Reply.PRECONDITION_FAILED, f"cannot declare queue '{spec.name}': {why}")
+            raise refusals.too_many_queues(spec, limit)
 
     def _declare_exchange(self, vhost: str, method: methods.ExchangeDeclare) -> Edit:
-        arguments = canonical_table(method.arguments)
-        exchange = Exchange(
-            vhost, method.exchange, method.type, method.durable, method.auto_delete, method.internal, arguments
-        )
+        exchange = exchange_of(vhost, method)
         if not exchange.name:
             raise refusals.default_exchange()
         check_exchange(exchange)

@@ -18,7 +18,7 @@ from qcluster.broker.catalog import QueueRecord
 from qcluster.broker.census import Fetched
 from qcluster.broker.clients import Introduction
 from qcluster.broker.offsets import OFFSET_ARGUMENT, resolve_offset
-from qcluster.broker.queue_options import QUORUM, STREAM, queue_type
+from qcluster.broker.queue_options import QUORUM, STREAM, fill_in_type, queue_type
 from qcluster.broker.rules import RESERVED_PREFIX, binding_of, spec_of
 from qcluster.broker.subscriptions import Subscription
 from qcluster.loop.pending import Pending, sleep
@@ -139,7 +139,10 @@ class Session:
             self.rights.check_change(method)
             current = self._broker.catalog.named(self.vhost, method.queue)
             is_new = current is None
-            self._fill_in_type(method, is_chosen, current)
+            vhost = self._broker.topology.get(VirtualHost, self.vhost)
+            # A queue from before the default type was set stays as it is.
+            if vhost and is_chosen and (current is None or current.spec.group):
+                fill_in_type(method, vhost.default_queue_type)
             if method.exclusive:
                 await self._declare_private(method, is_chosen)
             elif is_new and method.arguments.get("x-queue-type") in (QUORUM, STREAM):
@@ -286,14 +289,6 @@ class Session:
             kind = queue_type(record.arguments if record else getattr(method, "arguments", {}))
             definition = definition | policies.for_queue(self.vhost, queue, kind).definition
         return str(definition.get("propagation", ""))
-
-    def _fill_in_type(self, method: methods.QueueDeclare, is_chosen: bool, current: QueueRecord | None) -> None:
-        vhost = self._broker.topology.get(VirtualHost, self.vhost)
-        default = vhost.default_queue_type if vhost else ""
-        can_replicate = is_chosen and method.durable and not method.exclusive and not method.auto_delete
-        # A queue from before the default was set stays as it is.
-        if default in (QUORUM, STREAM) and can_replicate and (current is None or current.spec.group):
-            method.arguments = {"x-queue-type": default} | method.arguments
 
     def _own(self, name: str) -> QueueRecord | None:
         record = self._broker.catalog.named(self.vhost, name)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 from typing import Any
 
 import attrs
 
+from qcluster.cli.provisions import read_provisions
 from qcluster.cli.settings import DEFAULT_DATA_ROOT, Settings
 from qcluster.cli.values import is_wildcard
 from qcluster.config import Address, MemberConfig
@@ -25,6 +27,7 @@ def run_serve(settings: Settings, supervisor_fd: int | None) -> None:
         http=Address(settings.host, http_port),
         data_dir=settings.data_dir or DEFAULT_DATA_ROOT / str(settings.port),
         make_config=lambda identity: member_config(settings, identity, secret),
+        provisions=read_provisions(settings, os.environ),
         warnings=settings.warnings("serve"),
         supervisor_fd=supervisor_fd,
     )

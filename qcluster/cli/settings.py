@@ -96,6 +96,7 @@ class Settings:
         "Memory for waiting messages. The rest are only on disk.",
         within=(1 << 20, 1 << 40),
     )
+    load_definitions: Path | None = _setting(None, "FILE", "A definitions file to import at every start.")
     password_hashing: PasswordHashing = _setting(
         _MEMBER.password_hashing.default,
         "scrypt|sha256|sha512",

@@ -15,7 +15,7 @@ from qcluster.loop.pending import spawn
 from qcluster.loop.socket import Handler, Socket
 
 MAX_HEAD_BYTES: Final = 16 << 10
-MAX_BODY_BYTES: Final = 1 << 20
+MAX_BODY_BYTES: Final = 32 << 20
 # For the whole of the next request to arrive. A trickle of bytes does not extend it.
 IDLE_TIMEOUT_S: Final = 60.0
 # One read can hold thousands of chunks, and messages must not wait for them all.

@@ -17,6 +17,7 @@ import attrs
 import trio
 
 import qcluster
+from qcluster.admin.provision import Provisions, provision
 from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
 from qcluster.config import Address, MemberConfig
@@ -42,6 +43,7 @@ class Launch:
     data_dir: Path
     # From the identity, which is known only once the data directory is open.
     make_config: Callable[[str], MemberConfig]
+    provisions: Provisions = attrs.Factory(Provisions)
     # Logged once the member is sure to start, so that a failure to start stays one line.
     warnings: tuple[str, ...] = ()
     # A socket to the process that started this one: it gets a byte when the member is ready, and its end stops us.
@@ -103,6 +105,7 @@ async def _run(
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with open_edge() as edge:
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
+            edge.turn(provision, broker, launch.provisions)
             edge.turn(broker.start)
             for listener in amqp:
                 edge.serve(listener, partial(accept_amqp, broker))

@@ -36,6 +36,7 @@ EXAMPLES = {
     "disk-timeout-s": ("30", "30", 30.0),
     "rejoin-after-leave": ("true", "true", True),
     "max-message-bytes": ("100", "100", 100),
+    "load-definitions": ("/srv/definitions.json", '"/srv/definitions.json"', Path("/srv/definitions.json")),
     "password-hashing": ("SHA256", '"sha256"', "sha256"),
     "log-level": ("DEBUG", '"debug"', "debug"),
 }
