@@ -129,7 +129,7 @@ REFUSED = {
     "endless head": (b"GET /" + b"x" * MAX_HEAD_BYTES, (431, "too_large")),
     "long head": (request("PUT /echo", "X: " + "x" * MAX_HEAD_BYTES), (431, "too_large")),
     "long body": (request("PUT /echo", f"Content-Length: {MAX_BODY_BYTES + 1}"), (413, "too_large")),
-    "long chunk": (CHUNKED + b"ffffff\r\n" + bytes(MAX_BODY_BYTES + 1), (413, "too_large")),
+    "long chunk": (CHUNKED + b"fffffff\r\n" + bytes(MAX_BODY_BYTES + 1), (413, "too_large")),
 }
 
 

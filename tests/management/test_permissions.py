@@ -94,8 +94,7 @@ def test_narrower_rights_stop_a_publisher_and_a_consumer_at_once(api, vhost, new
     api.put("permissions", vhost, user, configure=".*", write="", read="")
     with refused(403, "write access"):
         publish(publisher, "elsewhere", [b"m"])
-    round_trip(reader)
-    assert consumer.tag not in reader.consumer_tags
+    eventually(lambda: consumer.poll().cancelled)
     assert log_in().queue_declare("q", passive=True).method.consumer_count == 0
 
 

@@ -11,7 +11,8 @@ def is_refused(log_in, *login, mentioning="403", **options):
     try:
         log_in(*login, **options).connection.close()
     except AMQPConnectionError as error:
-        assert mentioning in repr(error)
+        if mentioning not in repr(error):
+            raise
         return True
     return False
 

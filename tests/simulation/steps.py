@@ -3,6 +3,7 @@
 from qcluster.wire.methods import BasicConsume, BasicQos, QueueDeclare
 from tests.simulation.client import Client
 from tests.simulation.cluster import Cluster
+from tests.simulation.convergence import disagreements
 
 
 def declare(cluster: Cluster, member: str, queue: str, **fields) -> Client:
@@ -44,3 +45,15 @@ def has_queue(cluster: Cluster, member: str, queue: str) -> bool:
 
 def epochs(cluster: Cluster) -> dict[str, int]:
     return {name: member.broker.cluster.view.epoch for name, member in cluster.members.items()}
+
+
+def split(cluster, side, other_side):
+    cluster.network.cut(side, other_side)
+    cluster.run_until(lambda: cluster.has_list(side) and cluster.has_list(other_side), within_s=3.0)
+
+
+def merge(cluster, names):
+    cluster.network.heal()
+    cluster.await_list(names, within_s=5.0)
+    cluster.run(0.1)
+    assert disagreements(cluster) == []

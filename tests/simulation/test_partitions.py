@@ -2,20 +2,7 @@ import pytest
 
 from qcluster.wire.errors import Reply
 from qcluster.wire.methods import BasicConsume, QueueBind, QueueDeclare, QueueDelete
-from tests.simulation.convergence import disagreements
-from tests.simulation.steps import consume, count, declare, has_queue, publish, received
-
-
-def split(cluster, side, other_side):
-    cluster.network.cut(side, other_side)
-    cluster.run_until(lambda: cluster.has_list(side) and cluster.has_list(other_side), within_s=3.0)
-
-
-def merge(cluster, names):
-    cluster.network.heal()
-    cluster.await_list(names, within_s=5.0)
-    cluster.run(0.1)
-    assert disagreements(cluster) == []
+from tests.simulation.steps import consume, count, declare, has_queue, merge, publish, received, split
 
 
 @pytest.mark.parametrize(

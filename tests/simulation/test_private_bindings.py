@@ -3,8 +3,7 @@
 import pytest
 
 from qcluster.wire.methods import BasicConsume, ExchangeDeclare, QueueBind, QueueDeclare, QueueDelete
-from tests.simulation.steps import declare, publish, received
-from tests.simulation.test_partitions import merge, split
+from tests.simulation.steps import declare, merge, publish, received, split
 
 
 def subscribe(cluster, member):

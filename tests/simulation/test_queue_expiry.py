@@ -1,8 +1,7 @@
 """x-expires while members are out of reach."""
 
 from qcluster.wire.methods import BasicGet
-from tests.simulation.steps import count, declare, has_queue, publish
-from tests.simulation.test_partitions import merge, split
+from tests.simulation.steps import count, declare, has_queue, merge, publish, split
 
 
 def poll(cluster, client, times):
