@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -12,6 +13,7 @@ AMQP_PORT = 5672
 MAX_PORT = 65535
 
 Propagation = Literal["all", "majority", "none"] | int
+CertificateName = Literal["common-name", "distinguished-name", "alt-name"]
 PasswordHashing = Literal["scrypt", "sha256", "sha512"]
 
 
@@ -76,6 +78,11 @@ class MemberConfig:
     message_memory_bytes: int = 64 << 20
     # How new passwords are hashed.
     password_hashing: PasswordHashing = "scrypt"
+    # Whether links need TLS, at both ends. `address` is then the TLS port.
+    tls_links: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
     # Not a setting. The simulator makes it small, so that a short run has checkpoints and compaction.
     segment_bytes: int = 16 << 20
 

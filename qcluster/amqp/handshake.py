@@ -8,7 +8,7 @@ import platform
 from qcluster import __version__
 from qcluster.amqp.connection import Connection
 from qcluster.amqp.dialect import DIALECTS
-from qcluster.amqp.login import MECHANISMS, read_credentials
+from qcluster.amqp.login import EXTERNAL, offered_mechanisms, read_credentials
 from qcluster.amqp.terms import Terms
 from qcluster.broker.broker import Broker
 from qcluster.cluster import handshake as link
@@ -78,7 +78,8 @@ class Handshake(Handler):
             "platform": f"Python {platform.python_version()}",
             "capabilities": dict.fromkeys(CAPABILITIES, True),
         }
-        self._send(methods.ConnectionStart(*dialect.version, properties, " ".join(MECHANISMS).encode(), b"en_US"))
+        mechanisms = offered_mechanisms(self._socket.peer_name)
+        self._send(methods.ConnectionStart(*dialect.version, properties, mechanisms, b"en_US"))
 
     def _process(self, postponed: Method | None = None) -> None:
         reader = self._reader
@@ -114,6 +115,7 @@ class Handshake(Handler):
             case _ if self._expected is not None and not isinstance(method, self._expected):
                 raise AmqpError(Reply.COMMAND_INVALID, f"expected {self._expected.NAME}, not {method.NAME}")
             case methods.ConnectionStartOk(mechanism=link.MECHANISM):
+                self._check_link()
                 self._broker.cluster.accept_link(self._socket, method.response, self._hand_over())
             case methods.ConnectionStartOk():
                 self._terms.properties = method.client_properties
@@ -124,6 +126,13 @@ class Handshake(Handler):
             case methods.ConnectionOpen():
                 self._open(method)
 
+    def _check_link(self) -> None:
+        # Not ACCESS_REFUSED, which goes unsaid to a peer that has announced no capabilities.
+        if self._config.tls_links and self._socket.peer_name is None:
+            raise AmqpError(Reply.NOT_ALLOWED, "links need TLS and a certificate here; set --tls-links on every member")
+        if self._socket.tls_version and not self._config.tls_links:
+            raise AmqpError(Reply.NOT_ALLOWED, "links do not use TLS here; set --tls-links on every member or on none")
+
     def _log_in(self, method: methods.ConnectionStartOk) -> None:
         ready = self._broker.cluster.readiness.ready()
         self._broker.check_in_service()
@@ -131,6 +140,15 @@ class Handshake(Handler):
             # Until this member is synchronised, it does not even know the users.
             self._socket.set_paused(True)
             ready.when_done(lambda: self._process(method))
+            return
+        if method.mechanism == EXTERNAL and (name := self._socket.peer_name):
+            if not self._broker.logins.may_log_in(name, self._socket.host):
+                self._broker.logins.failures += 1
+                raise AmqpError(
+                    Reply.ACCESS_REFUSED,
+                    f"the certificate names '{name}', which is not a user that may log in from {self._socket.host}",
+                )
+            self._welcome(name)
             return
         user, password = read_credentials(method.mechanism, method.response)
         verdict = self._verdict = self._verdict or self._broker.logins.check(user, password, self._socket.host)
@@ -144,6 +162,9 @@ class Handshake(Handler):
                 f"Login was refused using authentication mechanism {method.mechanism}. "
                 f"The name or password of '{user}' is wrong, or it may not log in from {self._socket.host}",
             )
+        self._welcome(user)
+
+    def _welcome(self, user: str) -> None:
         self._terms.user = user
         self._expected = methods.ConnectionTuneOk
         self._send(methods.ConnectionTune(self._config.channel_max, self._config.frame_max, self._config.heartbeat_s))
@@ -165,7 +186,9 @@ class Handshake(Handler):
     def _open(self, method: methods.ConnectionOpen) -> None:
         if link.CAPABILITY in method.capabilities.split():
             raise AmqpError(Reply.NOT_ALLOWED, f"{link.CAPABILITY} needs proof of the cluster secret")
-        known_hosts = self._known_hosts() if self._terms.dialect.can_redirect else ""
+        # Members know each other by one port, which is no use to a client on the other kind.
+        is_like_links = bool(self._socket.tls_version) == self._config.tls_links
+        known_hosts = self._known_hosts() if self._terms.dialect.can_redirect and is_like_links else ""
         if known_hosts and not method.insist and (elsewhere := self._broker.less_loaded_member()):
             self._send(methods.ConnectionRedirect(str(elsewhere), known_hosts))
             self._expected = methods.ConnectionClose

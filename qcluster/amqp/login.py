@@ -7,6 +7,12 @@ from qcluster.wire.tables import decode_table
 from qcluster.wire.text import decode_text
 
 MECHANISMS = ("PLAIN", "AMQPLAIN")
+EXTERNAL = "EXTERNAL"
+
+
+def offered_mechanisms(peer_name: str | None) -> bytes:
+    """Some clients choose EXTERNAL whenever it is offered, so only those that can use it see it."""
+    return " ".join((*MECHANISMS, EXTERNAL) if peer_name else MECHANISMS).encode()
 
 
 def read_credentials(mechanism: str, response: bytes) -> tuple[str, str]:
@@ -20,6 +26,8 @@ def read_credentials(mechanism: str, response: bytes) -> tuple[str, str]:
         user, password = table.get("LOGIN"), table.get("PASSWORD")
         if isinstance(user, str) and isinstance(password, str):
             return user, password
+    elif mechanism == EXTERNAL:
+        raise AmqpError(Reply.ACCESS_REFUSED, f"{EXTERNAL} needs TLS and a client certificate with a name in it")
     else:
         raise AmqpError(
             Reply.ACCESS_REFUSED, f"unknown authentication mechanism '{mechanism}'; use {' or '.join(MECHANISMS)}"

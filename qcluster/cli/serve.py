@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from qcluster.cli.ports import plan_listeners
 from qcluster.cli.provisions import read_provisions
 from qcluster.cli.settings import DEFAULT_DATA_ROOT, Settings
 from qcluster.cli.values import is_wildcard
@@ -19,12 +20,11 @@ from qcluster.runtime.secret import per_user_secret, read_secret
 
 
 def run_serve(settings: Settings, supervisor_fd: int | None) -> None:
-    logs.configure(settings.log_level)
-    http_port = settings.effective_http_port()
+    logs.configure(settings.log_level, settings.log_format)
+    listeners = plan_listeners(settings)
     secret = settings.secret or (read_secret(settings.secret_file) if settings.secret_file else per_user_secret())
     launch = Launch(
-        amqp=Address(settings.host, settings.port),
-        http=Address(settings.host, http_port),
+        listeners=listeners,
         data_dir=settings.data_dir or DEFAULT_DATA_ROOT / str(settings.port),
         make_config=lambda identity: member_config(settings, identity, secret),
         provisions=read_provisions(settings, os.environ),
@@ -40,6 +40,7 @@ def member_config(settings: Settings, identity: str, secret: bytes) -> MemberCon
         "identity": identity,
         "address": _advertised_address(settings),
         "secret": secret,
+        "tls_links": settings.has_tls_links,
         "segment_bytes": attrs.fields(MemberConfig).segment_bytes.default,
     }
     values = {
@@ -56,5 +57,5 @@ def _default_name(port: int) -> str:
 
 def _advertised_address(settings: Settings) -> Address:
     if settings.advertise is not None:
-        return Address(settings.advertise.host, settings.advertise.port or settings.port)
-    return Address(socket.gethostname() if is_wildcard(settings.host) else settings.host, settings.port)
+        return Address(settings.advertise.host, settings.advertise.port or settings.link_port())
+    return Address(socket.gethostname() if is_wildcard(settings.host) else settings.host, settings.link_port())

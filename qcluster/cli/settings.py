@@ -5,8 +5,8 @@ from typing import Any, Final, Literal
 
 import attrs
 
-from qcluster.cli.values import CONVERTER, Advertised, Host, LogLevel, Name
-from qcluster.config import AMQP_PORT, MAX_PORT, Address, MemberConfig, PasswordHashing, Propagation
+from qcluster.cli.values import CONVERTER, Advertised, Host, LogFormat, LogLevel, Name
+from qcluster.config import AMQP_PORT, MAX_PORT, Address, CertificateName, MemberConfig, PasswordHashing, Propagation
 
 Command = Literal["serve", "up"]
 
@@ -102,6 +102,22 @@ class Settings:
         "scrypt|sha256|sha512",
         "How new passwords are hashed. RabbitMQ can read the last two, which are quick to guess at.",
     )
+    tls_cert: Path | None = _setting(None, "FILE", "This member's certificate chain, as PEM. Opens the TLS ports.")
+    tls_key: Path | None = _setting(None, "FILE", "Its private key. Default: in the --tls-cert file.")
+    tls_ca: Path | None = _setting(None, "FILE", "The authorities that sign clients' and members' certificates.")
+    tls_port: int | None = _setting(
+        None, "PORT", "The port of AMQP over TLS. Default: just below --port.", within=_PORTS
+    )
+    https_port: int | None = _setting(
+        None, "PORT", "The port of HTTP over TLS. Default: just below --http-port.", within=_PORTS
+    )
+    tls_require_client_cert: bool = _setting(False, "true|false", "Refuse TLS clients that have no certificate.")
+    tls_name: CertificateName = _setting(
+        "common-name", "common-name|distinguished-name|alt-name", "The part of a client's certificate that is its user."
+    )
+    tls_links: bool = _setting(False, "true|false", "Link to other members over TLS, at their --tls-port.")
+    tls_only: bool = _setting(False, "true|false", "Open no port without TLS. Links then use TLS too.")
+    log_format: LogFormat = _setting("text", "text|json", "Lines for people, or one JSON object a line.")
     log_level: LogLevel = _setting("info", "debug|info|warning|error", "The least severe level that is logged.")
 
     # From QCLUSTER_SECRET alone: flags show in the process list, and settings files get shared.
@@ -114,6 +130,19 @@ class Settings:
         if port == self.port:
             raise SettingError(f"--port and --http-port are both {port}; give each its own")
         return port
+
+    def effective_tls_port(self, members: int = 1) -> int:
+        return self.tls_port or self.port - members
+
+    def effective_https_port(self, members: int = 1) -> int:
+        return self.https_port or self.effective_http_port() - members
+
+    @property
+    def has_tls_links(self) -> bool:
+        return self.tls_links or self.tls_only
+
+    def link_port(self) -> int:
+        return self.effective_tls_port() if self.has_tls_links else self.port
 
     def warnings(self, command: Command) -> tuple[str, ...]:
         """A line for each setting that was given and does nothing."""

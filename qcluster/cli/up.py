@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import signal
 from collections.abc import AsyncIterator
 from typing import Final
@@ -11,6 +12,7 @@ import click
 import trio
 
 from qcluster.cli.child import Child
+from qcluster.cli.ports import plan_listeners
 from qcluster.cli.settings import DEFAULT_DATA_ROOT, SettingError, Settings
 from qcluster.cli.values import Advertised, Host, Name, is_wildcard
 from qcluster.config import MAX_PORT, Address
@@ -23,6 +25,7 @@ STOP_TIMEOUT_S: Final = 10.0
 
 def run_up(settings: Settings) -> None:
     members = plan_members(settings)
+    plan_listeners(members[-1])
     for warning in settings.warnings("up"):
         _say(warning)
     try:
@@ -36,21 +39,32 @@ def plan_members(settings: Settings) -> list[Settings]:
     """The settings of each `qcluster serve`, in the order in which they start."""
     count, port, http_port = settings.members, settings.port, settings.effective_http_port()
     advertise = settings.advertise or Advertised(_local_host(settings.host))
-    highest = max(port, http_port, advertise.port or 0)
+    # A certificate is checked against the host that is dialled.
+    seed_host = advertise.host if settings.has_tls_links else _local_host(settings.host)
+    first = attrs.evolve(settings, http_port=http_port, mqtt_port=None, join=())
+    if settings.tls_cert is not None:
+        tls_port, https_port = settings.effective_tls_port(count), settings.effective_https_port(count)
+        first = attrs.evolve(first, tls_port=tls_port, https_port=https_port)
+    listeners = sorted(plan_listeners(first), key=lambda listener: listener.address.port)
+    highest = max(listeners[-1].address.port, advertise.port or 0)
     if highest + count - 1 > MAX_PORT:
         raise SettingError(f"{count} members counting up from port {highest} would pass {MAX_PORT}; start lower")
-    if abs(port - http_port) < count:
-        raise SettingError(f"the AMQP and HTTP ports of {count} members overlap; set them at least {count} apart")
+    for low, high in itertools.pairwise(listeners):
+        if high.address.port - low.address.port < count:
+            raise SettingError(
+                f"{low.flag} and {high.flag} of {count} members overlap; set them at least {count} apart"
+            )
     return [
         attrs.evolve(
-            settings,
+            first,
             name=Name(f"m{index + 1}"),
             data_dir=(settings.data_dir or DEFAULT_DATA_ROOT) / f"m{index + 1}",
             port=port + index,
             http_port=http_port + index,
-            mqtt_port=None,
+            tls_port=first.tls_port and first.tls_port + index,
+            https_port=first.https_port and first.https_port + index,
             advertise=Advertised(advertise.host, advertise.port and advertise.port + index),
-            join=tuple(Address(_local_host(settings.host), port + earlier) for earlier in range(index)),
+            join=tuple(Address(seed_host, first.link_port() + earlier) for earlier in range(index)),
         )
         for index in range(count)
     ]
@@ -95,9 +109,9 @@ async def _run_until_failure(children: list[Child], processes: trio.Nursery, wat
     _say("ready; log in as guest/guest, and press Ctrl-C to stop")
     for child in children:
         member = child.settings
-        host = _local_host(member.host)
-        amqp, http = Address(host, member.port), Address(host, member.effective_http_port())
-        click.echo(f"  {member.name}  amqp://{amqp}  http://{http}/api/cluster  pid {child.pid}")
+        listeners = plan_listeners(attrs.evolve(member, host=Host(_local_host(member.host))))
+        urls = [listener.url + ("/api/cluster" if listener.protocol == "http" else "") for listener in listeners]
+        click.echo(f"  {member.name}  {'  '.join(urls)}  pid {child.pid}")
     for child in children:
         await child.ended.wait()
     return "every member has ended"

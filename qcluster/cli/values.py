@@ -14,10 +14,19 @@ from typing import Any, Final, Literal, NewType, get_args
 import attrs
 import cattrs
 
-from qcluster.config import AMQP_PORT, Address, PasswordHashing, Propagation, parse_host, split_host_port
+from qcluster.config import (
+    AMQP_PORT,
+    Address,
+    CertificateName,
+    PasswordHashing,
+    Propagation,
+    parse_host,
+    split_host_port,
+)
 
 Name = NewType("Name", str)
 Host = NewType("Host", str)
+LogFormat = Literal["text", "json"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 
 
@@ -136,7 +145,7 @@ def _make_converter() -> cattrs.BaseConverter:
     register(Advertised, _advertised)
     register(tuple[Address, ...], _addresses)
     register(Propagation, _propagation)
-    for choices in (LogLevel, PasswordHashing):
+    for choices in (LogLevel, LogFormat, CertificateName, PasswordHashing):
         register(choices, partial(_choice, choices))
     return converter
 

@@ -10,6 +10,7 @@ from qcluster.cluster.handshake import HANDSHAKE_FRAME_MAX, Handshake, Refused, 
 from qcluster.cluster.peer import LINK, Peer
 from qcluster.config import Address
 from qcluster.loop.socket import Handler, Socket
+from qcluster.loop.tls import TLS_FAILED, Tls
 from qcluster.wire.cluster_methods import Ack, Hello, Ping
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.frames import FRAME_OVERHEAD, METHOD, FrameReader, method_frame
@@ -95,7 +96,9 @@ class Dialler(_End):
         self.wanted = wanted
         self._invite = invite
         self.found: str | None = None
-        self.socket = mesh.loop.dial(address.host, address.port, self)
+        config = mesh.config
+        tls = Tls(ca_file=config.tls_ca, cert_file=config.tls_cert, key_file=config.tls_key)
+        self.socket = mesh.loop.dial(address.host, address.port, self, tls if config.tls_links else None)
 
     def connected(self) -> None:
         hello = self.mesh.hello(self.wanted.session if self.wanted else 0)
@@ -104,6 +107,8 @@ class Dialler(_End):
 
     def lost(self, reason: str, refused: bool) -> None:
         self._deadline.cancel()
+        if reason.startswith(TLS_FAILED) and self.found is None:
+            self.refusal = reason
         if self.peer is not None and self.peer.outbound is self.socket:
             self.peer.outbound = None
         self.mesh.dial_ended(self, reason, refused)

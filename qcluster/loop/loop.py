@@ -23,6 +23,7 @@ from typing import Any, Final, TypeVar, final
 from mypy_extensions import mypyc_attr
 
 from qcluster.loop.socket import Handler, Socket
+from qcluster.loop.tls import Tls
 
 MIN_TIMERS_TO_SWEEP: Final = 1024
 
@@ -103,10 +104,11 @@ class Loop:
             self._sweep_at = MIN_TIMERS_TO_SWEEP + 2 * len(self._timers)
         return timer
 
-    def dial(self, host: str, port: int, handler: Handler) -> Socket:
-        """Ask the edge to connect. Closing the socket abandons the attempt."""
+    def dial(self, host: str, port: int, handler: Handler, tls: Tls | None = None) -> Socket:
+        """Ask the edge to connect. With `tls`, `connected` follows the handshake. Closing abandons the attempt."""
         socket = self.new_socket(host, port)
         socket.handler = handler
+        socket.dial_tls = tls
         self._dials.append(socket)
         return socket
 

@@ -7,6 +7,8 @@ from typing import Final, final
 from librt.strings import BytesWriter
 from mypy_extensions import mypyc_attr
 
+from qcluster.loop.tls import Tls
+
 # Deliveries to a socket stop while this much waits to be written.
 HIGH_WATER_BYTES: Final = 1 << 20
 
@@ -39,6 +41,12 @@ class Socket:
         self.host = host
         self.port = port
         self.handler = Handler()
+        # What a dial asked for.
+        self.dial_tls: Tls | None = None
+        # Set by the edge before the logic hears of the connection. Empty without TLS.
+        self.tls_version = ""
+        # The name in the peer's verified certificate, which may be empty. None without such a certificate.
+        self.peer_name: str | None = None
         self.out = BytesWriter()
         # The edge must not read.
         self.paused = False

@@ -6,7 +6,7 @@ import math
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from random import SystemRandom
 from typing import Final, TypeVar, TypeVarTuple
 
@@ -16,11 +16,14 @@ from qcluster.loop.loop import Job, Loop
 from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
 from qcluster.runtime import tcp
+from qcluster.runtime.certificates import Certificates
+from qcluster.runtime.tls import Handshakes, TlsTransport
 from qcluster.runtime.transport import Transport
 from qcluster.runtime.workers import Workers
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+Accept = Callable[[Socket], object]
 
 # The most that one turn takes from a socket: enough to spread the turn's cost, too little to hold up the others.
 READ_BYTES: Final = 256 << 10
@@ -37,6 +40,7 @@ class Edge:
         # Shared by all reads. A plain `recv` of this size would map and unmap memory every time.
         self.read_buffer = memoryview(bytearray(READ_BYTES))
         self.transports: dict[Socket, Transport] = {}
+        self.handshakes = Handshakes()
         self._nursery = nursery
         self._is_halted = False
         self._alarm = trio.CancelScope()
@@ -60,7 +64,8 @@ class Edge:
             self._is_halted = True
             raise
         for dialled in loop.take_dials():
-            self._nursery.start_soon(self._add_transport(dialled).dial)
+            self.transports[dialled] = (Transport if dialled.dial_tls is None else TlsTransport)(self, dialled)
+            self._nursery.start_soon(self.transports[dialled].dial)
         for touched in loop.take_touched():
             transport = self.transports.get(touched)
             if transport is None:
@@ -88,9 +93,9 @@ class Edge:
         await done.wait()
         return pending.result()
 
-    def serve(self, listener: socket.socket, accept: Callable[[Socket], object]) -> None:
-        """Take over `listener`. `accept` runs in a turn for each connection, and sets its handler."""
-        self._nursery.start_soon(self._accept_all, self._new_service(), listener, accept)
+    def serve(self, listener: socket.socket, accept: Accept, tls: Certificates | None = None) -> None:
+        """Take over `listener`. `accept` gets a turn for each connection, after any handshake, and sets its handler."""
+        self._nursery.start_soon(self._accept_all, self._new_service(), listener, accept, tls)
 
     def halt(self) -> None:
         """Call the logic no more, stop listening, and close every socket once its output has left."""
@@ -116,22 +121,35 @@ class Edge:
         self._services.append(trio.CancelScope())
         return self._services[-1]
 
-    def _add_transport(self, end: Socket) -> Transport:
-        transport = self.transports[end] = Transport(self, end)
-        return transport
-
     async def _accept_all(
-        self, service: trio.CancelScope, listener: socket.socket, accept: Callable[[Socket], object]
+        self, service: trio.CancelScope, listener: socket.socket, accept: Accept, tls: Certificates | None
     ) -> None:
         with listener, service:
-            while True:
-                for raw, host, port in await tcp.accept_some(listener):
-                    if self._is_halted:
-                        raw.close()
-                        continue
-                    end = self.loop.new_socket(host, port)
-                    self._nursery.start_soon(self._add_transport(end).run, raw)
-                    self.turn(accept, end)
+            async with trio.open_nursery() as handshakes:
+                while True:
+                    for raw, host, port in await tcp.accept_some(listener):
+                        end = self.loop.new_socket(host, port)
+                        if tls is None:
+                            self._admit(raw, end, Transport(self, end), accept)
+                        else:
+                            handshakes.start_soon(self._accept_tls, raw, end, accept, tls)
+
+    async def _accept_tls(self, raw: socket.socket, end: Socket, accept: Accept, tls: Certificates) -> None:
+        with ExitStack() as unless_admitted:
+            unless_admitted.enter_context(raw)
+            if session := await self.handshakes.accept(raw, end, tls):
+                unless_admitted.pop_all()
+                self._admit(raw, end, TlsTransport(self, end, session), accept)
+            else:
+                await tcp.hang_up(raw)
+
+    def _admit(self, raw: socket.socket, end: Socket, transport: Transport, accept: Accept) -> None:
+        if self._is_halted:
+            raw.close()
+            return
+        self.transports[end] = transport
+        self._nursery.start_soon(transport.run, raw)
+        self.turn(accept, end)
 
     async def _run_timers(self, service: trio.CancelScope) -> None:
         with service:

@@ -1,8 +1,10 @@
-"""Logs for people: time, level and text, one line each, on standard error."""
+"""Logs on standard error, one line each: for people, or as JSON."""
 
 from __future__ import annotations
 
+import json
 import logging
+from datetime import UTC, datetime
 
 
 def escape(text: str) -> str:
@@ -22,8 +24,22 @@ class LineFormatter(logging.Formatter):
         return escape(super().formatMessage(record))
 
 
-def configure(level: str) -> None:
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            # A name that is not UTF-8 has lone surrogates, for which strict parsers refuse the whole line.
+            "message": record.getMessage().encode(errors="backslashreplace").decode(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info).encode(errors="backslashreplace").decode()
+        return json.dumps(entry)
+
+
+def configure(level: str, form: str = "text") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(LineFormatter())
+    handler.setFormatter(JsonFormatter() if form == "json" else LineFormatter())
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("qcluster").setLevel(level.upper())

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import logging
 import os
 import signal
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from functools import partial
@@ -20,13 +18,14 @@ import qcluster
 from qcluster.admin.provision import Provisions, provision
 from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
-from qcluster.config import Address, MemberConfig
+from qcluster.config import MemberConfig
 from qcluster.http.api import accept as accept_http
-from qcluster.runtime import process, tcp
+from qcluster.runtime import process
 from qcluster.runtime.data_dir import open_data_dir
 from qcluster.runtime.disk import RealDisk
 from qcluster.runtime.edge import Edge, open_edge
-from qcluster.runtime.errors import FatalError, explain, sole_cause
+from qcluster.runtime.errors import FatalError, sole_cause
+from qcluster.runtime.listeners import Listener, Ports
 from qcluster.runtime.sqlite_file import SqliteFile
 from qcluster.storage.disk import StorageError
 
@@ -38,8 +37,7 @@ READY_POLL_S: Final = 0.01
 
 @attrs.frozen(kw_only=True)
 class Launch:
-    amqp: Address
-    http: Address
+    listeners: tuple[Listener, ...]
     data_dir: Path
     # From the identity, which is known only once the data directory is open.
     make_config: Callable[[str], MemberConfig]
@@ -54,13 +52,12 @@ def run_member(launch: Launch) -> None:
     """Return after an orderly stop. Raise FatalError if the member cannot start or go on."""
     process.raise_open_file_limit()
     with ExitStack() as stack:
-        amqp = [stack.enter_context(one) for one in _listen(launch.amqp, "AMQP", "--port")]
-        http = [stack.enter_context(one) for one in _listen(launch.http, "HTTP", "--http-port")]
+        ports = Ports(launch.listeners, stack)
         config = launch.make_config(stack.enter_context(open_data_dir(launch.data_dir)).identity)
         topology_file = SqliteFile(launch.data_dir / "topology.sqlite")
         _log_start(launch, config)
         try:
-            failure = trio.run(_run, launch, config, topology_file, amqp, http)
+            failure = trio.run(_run, launch, config, topology_file, ports)
         except BaseExceptionGroup as group:
             error = sole_cause(group)
             if isinstance(error, StorageError):
@@ -71,22 +68,9 @@ def run_member(launch: Launch) -> None:
     log.info("stopped")
 
 
-def _listen(address: Address, protocol: str, flag: str) -> list[socket.socket]:
-    try:
-        return tcp.listen(address.host, address.port)
-    except (OSError, UnicodeError) as error:
-        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
-            advice = f"stop what is using that port, or choose another {flag}"
-        elif isinstance(error, PermissionError):
-            advice = f"choose a {flag} above 1023"
-        else:
-            advice = "--host must be an address of this machine"
-        raise FatalError(f"cannot listen for {protocol} on {address}: {explain(error)}; {advice}") from None
-
-
 def _log_start(launch: Launch, config: MemberConfig) -> None:
     log.info("starting %s (qcluster %s) with its data in %s", config.name, qcluster.__version__, launch.data_dir)
-    if config.address != launch.amqp:
+    if all(config.address != listener.address for listener in launch.listeners):
         log.info("other members will connect to %s; --advertise changes that", config.address)
     if not process.is_compiled():
         log.warning("running uncompiled, which is several times slower; install qcluster where there is a C compiler")
@@ -98,8 +82,7 @@ async def _run(
     launch: Launch,
     config: MemberConfig,
     topology_file: SqliteFile,
-    amqp: list[socket.socket],
-    http: list[socket.socket],
+    ports: Ports,
 ) -> str | None:
     """Return why the member failed, if it did."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -107,13 +90,11 @@ async def _run(
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             edge.turn(provision, broker, launch.provisions)
             edge.turn(broker.start)
-            for listener in amqp:
-                edge.serve(listener, partial(accept_amqp, broker))
-            for listener in http:
-                edge.serve(listener, partial(accept_http, edge.loop, broker))
+            ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": partial(accept_http, edge.loop, broker)})
             process.calm_garbage_collector()
 
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(ports.keep_certificates_fresh)
                 nursery.start_soon(_announce_ready, broker, launch)
                 nursery.start_soon(_end_on_signal, signals, nursery.cancel_scope)
                 if launch.supervisor_fd is not None:
@@ -129,7 +110,7 @@ async def _run(
 async def _announce_ready(broker: Broker, launch: Launch) -> None:
     while not broker.is_ready:  # noqa: ASYNC110 - the logic has no event for it, and this ends at the first success
         await trio.sleep(READY_POLL_S)
-    log.info("ready: amqp://%s and http://%s", launch.amqp, launch.http)
+    log.info("ready: %s", " and ".join(listener.url for listener in launch.listeners))
     if launch.supervisor_fd is not None:
         try:
             os.write(launch.supervisor_fd, b"\n")

@@ -6,6 +6,7 @@ import errno
 import logging
 import os
 import socket
+from contextlib import suppress
 from typing import Final
 
 import trio
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 LISTEN_BACKLOG: Final = 65535
 MAX_ACCEPTS_AT_ONCE: Final = 64
 ACCEPT_RETRY_S: Final = 0.1
+HANG_UP_S: Final = 1.0
 OUT_OF_RESOURCES: Final = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
 # A name often has an IPv6 address too, on a machine without IPv6.
 NO_SUCH_ADDRESS_HERE: Final = frozenset({errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT})
@@ -96,6 +98,16 @@ async def connect(host: str, port: int) -> socket.socket:
         raise
     _tune(raw)
     return raw
+
+
+async def hang_up(raw: socket.socket) -> None:
+    """Let the peer read our last words, which closing with unread input could destroy."""
+    with trio.move_on_after(HANG_UP_S), suppress(OSError):
+        raw.shutdown(socket.SHUT_WR)
+        while True:
+            await trio.lowlevel.wait_readable(raw)
+            if not raw.recv(1 << 14):
+                return
 
 
 def _most_telling(error: OSError) -> OSError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 import trio
@@ -65,6 +66,11 @@ class Transport:
         try:
             with self._scope:
                 raw = await tcp.connect(self._end.host, self._end.port)
+                try:
+                    await self._prepare(raw)
+                except BaseException:
+                    raw.close()
+                    raise
         except OSError as error:
             self._report_lost(explain(error), refused=isinstance(error, ConnectionRefusedError))
             return
@@ -91,9 +97,15 @@ class Transport:
             self._report_lost(self._reason or CLOSED_HERE)
             await self._linger()
 
+    async def _prepare(self, raw: socket.socket) -> None:
+        """What a dialled connection needs before the logic may use it. Raises OSError."""
+
+    def _reader(self) -> Callable[[memoryview], int]:
+        return self._raw.recv_into
+
     async def _read(self) -> None:
         end, turn, buffer = self._end, self._edge.turn, self._edge.read_buffer
-        fd, read_into = self._raw.fileno(), self._raw.recv_into
+        fd, read_into = self._raw.fileno(), self._reader()
         while True:
             # Even when more is known to be there: waiting is what gives the other sockets their turn.
             await wait_readable(fd)

@@ -38,6 +38,16 @@ EXAMPLES = {
     "max-message-bytes": ("100", "100", 100),
     "load-definitions": ("/srv/definitions.json", '"/srv/definitions.json"', Path("/srv/definitions.json")),
     "password-hashing": ("SHA256", '"sha256"', "sha256"),
+    "tls-cert": ("/c.pem", '"/c.pem"', Path("/c.pem")),
+    "tls-key": ("/k.pem", '"/k.pem"', Path("/k.pem")),
+    "tls-ca": ("/ca.pem", '"/ca.pem"', Path("/ca.pem")),
+    "tls-port": ("7001", "7001", 7001),
+    "https-port": ("8443", "8443", 8443),
+    "tls-require-client-cert": ("yes", "true", True),
+    "tls-name": ("alt-name", '"alt-name"', "alt-name"),
+    "tls-links": ("1", "true", True),
+    "tls-only": ("true", "true", True),
+    "log-format": ("JSON", '"json"', "json"),
     "log-level": ("DEBUG", '"debug"', "debug"),
 }
 

@@ -1,0 +1,93 @@
+"""A member's ports: which front end is on each, and with which certificates."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import signal
+import socket
+import ssl
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from typing import Final
+
+import attrs
+import trio
+
+from qcluster.config import Address, CertificateName
+from qcluster.loop.socket import Socket
+from qcluster.loop.tls import Tls
+from qcluster.runtime import tcp
+from qcluster.runtime.certificates import CertificateError, Certificates
+from qcluster.runtime.edge import Edge
+from qcluster.runtime.errors import FatalError, explain
+
+log = logging.getLogger(__name__)
+
+WATCH_INTERVAL_S: Final = 1.0
+
+
+@attrs.frozen
+class ServerTls:
+    files: Tls
+    clients: ssl.VerifyMode
+    name: CertificateName = "common-name"
+
+
+@attrs.frozen
+class Listener:
+    # The front end, as its URLs name it without TLS.
+    protocol: str
+    address: Address
+    # The setting that moves it.
+    flag: str
+    tls: ServerTls | None = None
+
+    @property
+    def url(self) -> str:
+        return f"{self.protocol}{'s' if self.tls else ''}://{self.address}"
+
+
+class Ports:
+    """Binds at once, and raises FatalError if it cannot. `stack` closes the sockets."""
+
+    def __init__(self, listeners: Iterable[Listener], stack: ExitStack) -> None:
+        self._certificates: dict[ServerTls | None, Certificates] = {}
+        self._bound: list[tuple[Listener, socket.socket]] = []
+        for listener in listeners:
+            if (tls := listener.tls) is not None and tls not in self._certificates:
+                try:
+                    self._certificates[tls] = Certificates(tls.files, tls.clients, tls.name)
+                except CertificateError as error:
+                    raise FatalError(str(error)) from None
+            self._bound += [(listener, stack.enter_context(raw)) for raw in _listen(listener)]
+
+    def serve(self, edge: Edge, front_ends: Mapping[str, Callable[[Socket], object]]) -> None:
+        for listener, raw in self._bound:
+            edge.serve(raw, front_ends[listener.protocol], self._certificates.get(listener.tls))
+
+    async def keep_certificates_fresh(self) -> None:
+        if not self._certificates:
+            return
+        with trio.open_signal_receiver(signal.SIGHUP) as hangups:
+            while True:
+                with trio.move_on_after(WATCH_INTERVAL_S) as waiting:
+                    await anext(hangups)
+                    log.info("reloading the TLS certificates on SIGHUP")
+                for certificates in self._certificates.values():
+                    await certificates.refresh(force=not waiting.cancelled_caught)
+
+
+def _listen(listener: Listener) -> list[socket.socket]:
+    address, flag = listener.address, listener.flag
+    try:
+        return tcp.listen(address.host, address.port)
+    except (OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            advice = f"stop what is using that port, or choose another {flag}"
+        elif isinstance(error, PermissionError):
+            advice = f"choose a {flag} above 1023"
+        else:
+            advice = "--host must be an address of this machine"
+        protocol = listener.protocol.upper() + (" over TLS" if listener.tls else "")
+        raise FatalError(f"cannot listen for {protocol} on {address}: {explain(error)}; {advice}") from None
