@@ -31,6 +31,8 @@ class Pattern:
         except Exception as error:  # The parser raises several kinds besides its own.
             raise ValueError(f"it is not a regular expression: {error}") from None
         self._resting_until = 0.0
+        # The usual permission. A search with a timeout costs a system call.
+        self._finds_all = text in ("", ".*", "^.*")
 
     @property
     def is_runaway(self) -> bool:
@@ -38,6 +40,8 @@ class Pattern:
 
     def finds(self, name: str) -> bool:
         """Whether it matches anywhere in `name`."""
+        if self._finds_all:
+            return True
         if self._resting_until and self.is_runaway:
             return False
         try:
