@@ -28,6 +28,12 @@ PLANTED = {
     "unflagged": {("p1", 22), ("p2", 31)},
     # Just overtaken; overtaken long before; and all those that one early message passed.
     "reordered": {("p1", 40), ("p1", 50), *(("p2", number) for number in range(100, 120, 2))},
+    "misplaced": {("p3", 2), ("p3", 3), ("p3", 5)},
+}
+# Each reader's numbers and offsets: 3 comes at the offset of 2, and 2 at a second offset; 5 comes after a skip.
+STREAM_READS = {
+    "first": [(0, 0), (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 6)],
+    "second": [(0, 0), (1, 1), (3, 2), (2, 3), (5, 5), (6, 6)],
 }
 # When each is delivered, in ticks after its publish, and whether with the flag. Any other comes unflagged after 2.
 DELIVERIES = {
@@ -69,6 +75,9 @@ def planted_history():
             for delay, flag in DELIVERIES.get((publisher, number), [(2, False)]):
                 delivery = {"event": "deliver", "member": at, "consumer": f"c-{at}", "redelivered": flag}
                 timed.append((number + delay, delivery | fields))
+    for consumer, reads in STREAM_READS.items():
+        read = {"event": "deliver", "member": "m1", "consumer": consumer, "queue": "stream", "redelivered": False}
+        timed += [(200, read | {"publisher": "p3", "number": number, "offset": offset}) for number, offset in reads]
     return [{"time": START + int(tick) / 100, **event} for tick, event in sorted(timed, key=lambda pair: pair[0])]
 
 

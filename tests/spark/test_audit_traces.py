@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 
-import pyarrow
+import pyarrow.parquet
 import pytest
 
 from qcluster.spark.audit import audit_traces, faults, trace_events, trace_messages
 from qcluster.spark.errors import PipelineError
+from tests.spark.support import drain, fill, read
 
 START_MS = 1_700_000_000_000
 
@@ -118,3 +119,23 @@ def test_an_outage_is_one_fault_however_many_members_saw_it(events):
 def test_a_stream_that_is_no_trace_is_refused(spark, tmp_path, body):
     with pytest.raises(PipelineError, match=r"^the message at offset 0 is not a trace of version 1$"):
         audit_traces(trace_events(rows_of(spark, [body])), str(tmp_path))
+
+
+@pytest.mark.qcluster_only
+def test_a_real_clusters_trace_is_audited_from_its_stream(spark, cluster, api, reader, queue, name, tmp_path):
+    api.put("parameters", "trace", "/", name, value={"pattern": queue, "stream": name})
+    try:
+        fill(cluster, queue, range(20))
+        drain(reader, queue)
+    finally:
+        api.delete("parameters", "trace", "/", name)
+    # A member adds to a stream in order, so its events are stored once a later publish is confirmed.
+    for member in range(3):
+        cluster.channel(member).basic_publish("", name, b'{"version": 1, "events": []}')
+    totals = audit_traces(trace_events(read(spark, cluster, subscribe=name)), str(tmp_path))
+    assert {key: count for key, count in totals.items() if count} == {"published": 20, "confirmed": 20, "delivered": 20}
+    [traffic] = pyarrow.parquet.read_table(tmp_path / "traffic.parquet").to_pylist()
+    assert list(traffic.values()) == [cluster.members[0].name, cluster.members[2].name, 20, 20]
+    [fairness] = pyarrow.parquet.read_table(tmp_path / "fairness.parquet").to_pylist()
+    assert (fairness["queue"], fairness["deliveries"]) == (queue, 20)
+    assert "Relayed over each link" in (tmp_path / "report.html").read_text()

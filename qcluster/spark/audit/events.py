@@ -29,6 +29,8 @@ _COLUMNS: Final = {
     "priority": "int",
     "consumer": "string",
     "redelivered": "boolean",
+    # Only of a delivery from a stream.
+    "offset": "long",
     "members": "array<string>",
     "reason": "string",
     "run": "string",
@@ -39,7 +41,8 @@ _COLUMNS: Final = {
 }
 _HISTORY_LINE: Final = """
     time double, event string, version int, member string, queue string, publisher string, number long, channel long,
-    consumer string, redelivered boolean, members array<string>, fault string, reason string, unreadable string
+    consumer string, redelivered boolean, offset long, members array<string>, fault string, reason string,
+    unreadable string
 """
 _TRACE_MESSAGE: Final = """
     version int, member string, run string, vhost string, time long, events array<struct<
@@ -93,6 +96,7 @@ def trace_events(rows: DataFrame) -> DataFrame:
         publisher=sql.substring_index("id", ":", 1),
         number=sql.substring_index("id", ":", -1),
         since=sql.timestamp_millis("since"),
+        offset=sql.lit(None),
     )
 
 

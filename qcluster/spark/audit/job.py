@@ -126,7 +126,7 @@ class _Job:
             journeys.unpersist()
 
     def _examples(self, anomalies: DataFrame, totals: dict[str, int]) -> list[Row]:
-        kinds = [kind for kind in ("lost", "unflagged", "reordered", "duplicated") if totals[kind]]
+        kinds = [kind for kind in ("lost", "unflagged", "misplaced", "reordered", "duplicated") if totals[kind]]
         of_kinds = (anomalies.where(sql.col("anomaly") == kind) for kind in kinds)
         return [row for rows in of_kinds for row in _top(rows, MAX_EXAMPLES, "published_at", *verdicts.KEY)]
 

@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
 from qcluster.spark.audit.events import is_event
+from qcluster.spark.audit.verdicts import FLAGS
 
 PERCENTILES: Final = {"p50_ms": 0.5, "p90_ms": 0.9, "p99_ms": 0.99, "p999_ms": 0.999}
 FATES: Final = ("delivered", "dropped", "dead-lettered", "waiting", "unknown", "lost")
@@ -19,7 +20,7 @@ def summary(messages: DataFrame) -> DataFrame:
         sql.count("published_at").alias("published"),
         *(sql.count_if(flag).alias(flag) for flag in ("confirmed", "nacked")),
         *(sql.count_if(sql.col("fate") == fate).alias(fate.replace("-", "_")) for fate in FATES),
-        *(sql.count_if(flag).alias(flag) for flag in ("duplicated", "unflagged", "reordered")),
+        *(sql.count_if(flag).alias(flag) for flag in FLAGS),
     )
 
 

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 from qcluster.spark.audit.events import is_event
 
 KEY: Final = ["publisher", "number", "queue"]
+FLAGS: Final = ("duplicated", "unflagged", "reordered", "misplaced")
 # The messages that the broker keeps in order for a lone consumer.
 _LANE: Final = ["publisher", "channel", "priority", "queue"]
 _SLICE_BITS: Final = 18
@@ -21,7 +22,8 @@ _SLACK: Final = "INTERVAL 1 SECOND"
 def history_messages(events: DataFrame) -> DataFrame:
     """A history is complete and ends with a drain, so what was confirmed and not delivered is lost."""
     lone = events.where(is_event("queue") & (sql.size("members") == 1)).select("queue")
-    return _judge(journeys(events), lone, sql.lit("lost"))
+    judged = _judge(journeys(events), lone, sql.lit("lost")).join(_misplaced(events), KEY, "left")
+    return judged.withColumn("misplaced", sql.col("misplaced").isNotNull())
 
 
 def trace_messages(events: DataFrame) -> DataFrame:
@@ -31,17 +33,13 @@ def trace_messages(events: DataFrame) -> DataFrame:
     found = journeys(events)
     # A settlement proves a delivery whose event fell into a gap.
     fate = sql.when(sql.col("settled"), "delivered").otherwise(sql.col("explanation"))
-    return _judge(found.join(_explain_missing(found, events), KEY, "left"), lone, fate)
+    judged = _judge(found.join(_explain_missing(found, events), KEY, "left"), lone, fate)
+    return judged.withColumn("misplaced", sql.lit(False))
 
 
 def anomalies(messages: DataFrame) -> DataFrame:
-    """The messages that were lost, duplicated or reordered, once for each of those."""
-    kinds = {
-        "lost": sql.col("fate") == "lost",
-        "duplicated": sql.col("duplicated"),
-        "unflagged": sql.col("unflagged"),
-        "reordered": sql.col("reordered"),
-    }
+    """The messages that were lost or have one of the flags, once for each reason."""
+    kinds = {"lost": sql.col("fate") == "lost"} | {flag: sql.col(flag) for flag in FLAGS}
     found = sql.array_compact(sql.array(*(sql.when(test, kind) for kind, test in kinds.items())))
     return messages.select(sql.explode(found).alias("anomaly"), "*")
 
@@ -53,6 +51,8 @@ def journeys(events: DataFrame) -> DataFrame:
         return sql.min(sql.when(is_event(kind), sql.col(column)))
 
     is_delivery = is_event("deliver")
+    # Every reader of a stream gets every message, which is no repeat.
+    is_taken = is_delivery & sql.col("offset").isNull()
     delivery = sql.struct("time", "position", "redelivered", "member", "consumer")
     return (
         events.where(is_event("publish", "confirm", "nack", "deliver", "ack", "reject", "drop", "dead-letter"))
@@ -65,7 +65,8 @@ def journeys(events: DataFrame) -> DataFrame:
             sql.bool_or(is_event("confirm")).alias("confirmed"),
             sql.bool_or(is_event("nack")).alias("nacked"),
             sql.count_if(is_delivery).alias("deliveries"),
-            sql.count_if(is_delivery & ~sql.col("redelivered")).alias("unflagged_deliveries"),
+            sql.count_if(is_taken).alias("takings"),
+            sql.count_if(is_taken & ~sql.col("redelivered")).alias("unflagged_takings"),
             sql.min(sql.when(is_delivery, delivery)).alias("first"),
             sql.bool_or(is_event("ack", "reject")).alias("settled"),
             sql.min(sql.when(is_event("drop", "dead-letter"), sql.col("event"))).alias("removal"),
@@ -105,8 +106,8 @@ def _judge(found: DataFrame, lone_queues: DataFrame, missing_fate: Column) -> Da
         "confirmed",
         "nacked",
         "deliveries",
-        (sql.col("deliveries") > 1).alias("duplicated"),
-        (sql.col("unflagged_deliveries") > 1).alias("unflagged"),
+        (sql.col("takings") > 1).alias("duplicated"),
+        (sql.col("unflagged_takings") > 1).alias("unflagged"),
         sql.col("overtaken_by").isNotNull().alias("reordered"),
         "overtaken_by",
         "published_at",
@@ -122,8 +123,23 @@ def _overtaken(found: DataFrame, lone_queues: DataFrame) -> DataFrame:
     """First delivered, unflagged, to a lone consumer after a later message of the same lane."""
     judged = found.where((sql.col("channel") > 0) & ~sql.col("first.redelivered")).join(lone_queues, "queue", "semi")
     arrivals = judged.select(*_LANE, "number", sql.col("first.position").alias("step"), sql.col("number").alias("seen"))
-    highest = _running(arrivals, sql.max, sql.greatest)
+    highest = _running(arrivals, _LANE, sql.max, sql.greatest)
     return highest.where(sql.col("number") < sql.col("seen")).select(*KEY, sql.col("seen").alias("overtaken_by"))
+
+
+def _misplaced(events: DataFrame) -> DataFrame:
+    """In a stream: seen at two offsets, at that of another message, or not at the one that its reader was due."""
+    reads = events.where(is_event("deliver") & sql.col("offset").isNotNull()).select(
+        *KEY, "consumer", "offset", sql.col("position").alias("step"), sql.struct("position", "offset").alias("seen")
+    )
+    message = sql.struct("publisher", "number")
+    is_misplaced = (
+        (sql.col("offset") != sql.coalesce(sql.col("seen.offset") + 1, sql.lit(0)))
+        | (sql.col("offset") != sql.first("offset").over(Window.partitionBy(*KEY).orderBy("step")))
+        | (message != sql.first(message).over(Window.partitionBy("queue", "offset").orderBy("step")))
+    )
+    after_previous = _running(reads, ["consumer", "queue"], sql.max, sql.greatest)
+    return after_previous.select(*KEY, is_misplaced.alias("misplaced")).where("misplaced").distinct()
 
 
 def _explain_missing(found: DataFrame, events: DataFrame) -> DataFrame:
@@ -137,7 +153,7 @@ def _explain_missing(found: DataFrame, events: DataFrame) -> DataFrame:
         (-sql.col("number")).alias("step"),
         sql.col("first.time").alias("seen"),
     )
-    missing = _running(newest_first, sql.min, sql.least).where("is_missing")
+    missing = _running(newest_first, _LANE, sql.min, sql.least).where("is_missing")
     due = sql.col("seen") + sql.expr(_SLACK)
     hides = (
         sql.coalesce(sql.col("only") == sql.col("queue"), sql.lit(True))
@@ -161,17 +177,19 @@ def _explain_missing(found: DataFrame, events: DataFrame) -> DataFrame:
     )
 
 
-def _running(rows: DataFrame, best: Callable[[str], Column], better: Callable[..., Column]) -> DataFrame:
-    """Replaces `seen` with the best of it so far in the lane, by `step`.
+def _running(
+    rows: DataFrame, lane: list[str], best: Callable[[str], Column], better: Callable[..., Column]
+) -> DataFrame:
+    """Replaces `seen` with the best of it in the earlier rows of the lane, by `step`.
 
     One lane may be the whole input. So rows meet only those of their slice, and the best of each earlier slice.
     """
     sliced = rows.withColumn("slice", sql.shiftright("step", _SLICE_BITS))
-    earlier = Window.partitionBy(*_LANE).orderBy("slice").rowsBetween(Window.unboundedPreceding, -1)
+    earlier = Window.partitionBy(*lane).orderBy("slice").rowsBetween(Window.unboundedPreceding, -1)
     carried = (
-        sliced.groupBy(*_LANE, "slice")
+        sliced.groupBy(*lane, "slice")
         .agg(best("seen").alias("seen"))
-        .select(*_LANE, "slice", best("seen").over(earlier).alias("carried"))
+        .select(*lane, "slice", best("seen").over(earlier).alias("carried"))
     )
-    within = Window.partitionBy(*_LANE, "slice").orderBy("step").rowsBetween(Window.unboundedPreceding, 0)
-    return sliced.join(carried, [*_LANE, "slice"]).withColumn("seen", better(best("seen").over(within), "carried"))
+    within = Window.partitionBy(*lane, "slice").orderBy("step").rowsBetween(Window.unboundedPreceding, -1)
+    return sliced.join(carried, [*lane, "slice"]).withColumn("seen", better(best("seen").over(within), "carried"))

@@ -25,6 +25,7 @@ _CARDS: Final = {
     "reordered": ("reordered", "overtaken on the way to a lone consumer", "warn"),
 }
 _RARER_CARDS: Final = {
+    "misplaced": ("misplaced", "at the wrong offset of a stream", "bad"),
     "nacked": ("nacked", "refused, and the publisher told", ""),
     "dead_lettered": ("dead-lettered", "before any delivery", ""),
     "dropped": ("dropped", "expired, or over a limit", ""),
@@ -56,6 +57,8 @@ def _verdict(findings: Findings) -> Iterator[Element]:
         yield tag("h1", f"Confirmed messages were lost: {totals['lost']:,}", css="bad")
     elif totals["unflagged"]:
         yield tag("h1", f"Messages were repeated without the redelivered flag: {totals['unflagged']:,}", css="bad")
+    elif totals["misplaced"]:
+        yield tag("h1", f"Messages of a stream were at the wrong offset: {totals['misplaced']:,}", css="bad")
     elif totals["unknown"]:
         yield tag("h1", f"No loss found, but the trace cannot account for {totals['unknown']:,}", css="warn")
     else:
@@ -100,13 +103,14 @@ def _latency(findings: Findings) -> Iterator[Element]:
 def _anomalies(findings: Findings) -> Iterator[Element]:
     if not findings.examples:
         return
+    cards = _CARDS | _RARER_CARDS
     yield tag("h2", "Lost, duplicated and reordered")
     yield tag("p", f"The first {MAX_EXAMPLES} of each kind at most. anomalies.parquet has them all.")
     yield table(
         ["Kind", "Queue", "Publisher", "Number", "Published at", "Deliveries", "Overtaken by"],
         (
             [
-                tag("span", _CARDS[row.anomaly][0], css=_CARDS[row.anomaly][2]),
+                tag("span", cards[row.anomaly][0], css=cards[row.anomaly][2]),
                 str(row.queue),
                 str(row.publisher),
                 str(row.number),
