@@ -17,16 +17,20 @@ class Buffer:
         self.data = data
         self._arrow = pa.py_buffer(data)
 
-    def numbers(self, at: Positions, layout: str) -> NDArray[Any]:
-        """The number at each position. `layout` is a numpy type, such as >u4."""
-        kind = np.dtype(layout)
-        # A view with one number starting at every byte.
+    def items(self, at: Positions, kind: np.dtype[Any]) -> NDArray[Any]:
+        """The item that starts at each position."""
+        # A view with one item starting at every byte. numpy copies opaque items fastest.
         count = max(0, len(self.data) - kind.itemsize + 1)
-        view: NDArray[Any] = np.ndarray((count,), kind, self.data, strides=(1,))
-        return view[at].astype(kind.newbyteorder("="), copy=False)
+        view: NDArray[Any] = np.ndarray((count,), f"V{kind.itemsize}", self.data, strides=(1,))
+        return view[at].view(kind)
+
+    def numbers(self, at: Positions, layout: str) -> NDArray[Any]:
+        """`layout` is a numpy type, such as >u4."""
+        kind = np.dtype(layout)
+        return self.items(at, kind).astype(kind.newbyteorder("="), copy=False)
 
     def integers(self, at: Positions, layout: str = "u1") -> Positions:
-        return self.numbers(at, layout).astype(np.int64, copy=False)
+        return self.items(at, np.dtype(layout)).astype(np.int64)
 
     def slices(self, starts: Positions, ends: Positions) -> pa.Array:
         """The slices must be in order, and must not overlap."""

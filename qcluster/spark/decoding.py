@@ -14,29 +14,37 @@ from qcluster.spark.schema import FIRST_PROPERTY_FLAG, PROPERTY_COLUMNS, SCHEMA
 from qcluster.wire.message import NOTES_FLAG, RECORD_HEAD_BYTES, record_starts
 
 ARROW_SCHEMA: Final = to_arrow_schema(SCHEMA, timezone="UTC")
+# With the octet that follows the head.
+_HEAD: Final = np.dtype(
+    [
+        *(("seq", ">i8"), ("arrived_ms", ">i8"), ("ttl_ms", ">i8"), ("flags", "u1"), ("priority", "u1")),
+        *(("address_bytes", ">u2"), ("properties_bytes", ">u4"), ("body_bytes", ">u4"), ("exchange_bytes", "u1")),
+    ]
+)
 
 
 def decode_records(stream: str, records: bytes, start: int, end: int) -> pa.RecordBatch:
     """The rows with offsets from `start` up to `end`. The broker checked their properties when it took them."""
     buffer = Buffer(records)
     at = np.frombuffer(record_starts(records), ">i8").astype(np.int64)
-    offsets = buffer.integers(at, ">i8")
+    heads = buffer.items(at, _HEAD)
+    offsets = heads["seq"].astype(np.int64)
     wanted = slice(*np.searchsorted(offsets, [start, end]))
-    at, offsets = at[wanted], offsets[wanted]
+    at, heads = at[wanted], heads[wanted]
 
     exchange_at = at + RECORD_HEAD_BYTES
-    key_at = exchange_at + 1 + buffer.integers(exchange_at)
-    properties_at = exchange_at + buffer.integers(at + 26, ">u2")
-    body_at = properties_at + buffer.integers(at + 28, ">u4")
+    key_at = exchange_at + 1 + heads["exchange_bytes"]
+    properties_at = exchange_at + heads["address_bytes"]
+    body_at = properties_at + heads["properties_bytes"]
     columns = {
         "stream": pa.repeat(pa.scalar(stream, pa.string()), len(at)),
-        "offset": pa.array(offsets),
-        "timestamp": pa.array(buffer.integers(at + 8, ">i8") * 1000, pa.timestamp("us", "UTC")),
+        "offset": pa.array(offsets[wanted]),
+        "timestamp": pa.array(heads["arrived_ms"] * 1000, pa.timestamp("us", "UTC")),
         "exchange": buffer.texts(exchange_at + 1, key_at),
         "routing_key": buffer.texts(key_at + 1, properties_at),
-        "value": buffer.slices(body_at, body_at + buffer.integers(at + 32, ">u4")),
+        "value": buffer.slices(body_at, body_at + heads["body_bytes"]),
     }
-    has_notes = buffer.integers(at + 24) & NOTES_FLAG != 0
+    has_notes = heads["flags"] & NOTES_FLAG != 0
     properties_at[has_notes] += 4 + buffer.integers(properties_at[has_notes], ">u4")
     columns |= _decode_properties(buffer, properties_at)
     arrays = [columns[each.name] if each.name in columns else pa.nulls(len(at), each.type) for each in ARROW_SCHEMA]

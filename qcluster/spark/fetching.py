@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -50,22 +51,30 @@ def fetch(part: InputPartition | None, subscription: Subscription) -> Iterator[p
     # Spark makes up a partition when there is none.
     if not isinstance(part, Range):
         return
-    with closing(Api(subscription.target, part.turn)) as api:
+    with closing(Api(subscription.target, part.turn)) as api, ThreadPoolExecutor(1) as pool:
+        ahead = pool.submit(_fetch_from, api, subscription, part, part.start)
         at = part.start
         while at < part.end:
-            try:
-                rows, at = api.failover.run(partial(_fetch_block, api, subscription, part, at, set()))
-            except NoStream:
-                subscription.report_loss(f"stream '{part.stream}' was deleted before offset {at} was read")
-                return
+            rows, at = ahead.result()
+            # The next block is on its way while Spark takes this one.
+            if at < part.end:
+                ahead = pool.submit(_fetch_from, api, subscription, part, at)
             if rows:
                 yield rows
+
+
+def _fetch_from(api: Api, subscription: Subscription, part: Range, at: int) -> tuple[pa.RecordBatch | None, int]:
+    """Rows from `at` on, and the offset after them."""
+    try:
+        return api.failover.run(partial(_fetch_block, api, subscription, part, at, set()))
+    except NoStream:
+        subscription.report_loss(f"stream '{part.stream}' was deleted before offset {at} was read")
+        return None, part.end
 
 
 def _fetch_block(
     api: Api, subscription: Subscription, part: Range, at: int, lacking: set[Endpoint], endpoint: Endpoint
 ) -> tuple[pa.RecordBatch | None, int]:
-    """Rows from `at` on, and the offset after them."""
     # Here, so that the driver's planners start without Arrow and numpy.
     from qcluster.spark.decoding import decode_records
 
