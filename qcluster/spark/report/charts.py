@@ -55,9 +55,9 @@ def rate_axis(values: Sequence[float]) -> Axis:
     return Axis(ticks, lambda value: f"{value:,.0f}" if step >= 1 else f"{value:g}")
 
 
-def latency_axis(values_ms: Sequence[float]) -> Axis:
+def latency_axis(values_ms: Sequence[float], least_ms: float) -> Axis:
     """Logarithmic, since a fault can make the slowest a thousand times the usual."""
-    powers = [math.log10(max(value, 0.1)) for value in values_ms] or [0]
+    powers = [math.log10(max(value, least_ms)) for value in values_ms] or [0]
     low = math.floor(min(powers))
     ticks = [10.0**power for power in range(low, max(math.ceil(max(powers)), low + 1) + 1)]
     return Axis(ticks, lambda value: duration(value / 1000), math.log10)

@@ -7,7 +7,7 @@ from typing import Final
 import attrs
 from pyspark.sql import Row
 
-MAX_STEPS: Final = 240
+MAX_STEPS: Final = 150
 MAX_ROWS: Final = 30
 MAX_EXAMPLES: Final = 8
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Final
 from xml.etree.ElementTree import Element, tostring
 
@@ -88,7 +89,9 @@ def _latency(findings: Findings) -> Iterator[Element]:
         return
     yield tag("p", "From publish to first delivery, time in the queue included. The scale is logarithmic.")
     lines = [_line(findings, "median", "p50_ms", None), _line(findings, "99th percentile", "p99_ms", None)]
-    yield time_chart("Latency over time", lines, latency_axis, _bands(findings), _length_s(findings))
+    # A trace's times are whole milliseconds.
+    axis = partial(latency_axis, least_ms=1 if findings.is_trace else 0.1)
+    yield time_chart("Latency over time", lines, axis, _bands(findings), _length_s(findings))
     columns = ("p50_ms", "p90_ms", "p99_ms", "p999_ms", "max_ms")
     yield table(
         ["Queue", "Messages", "Median", "90%", "99%", "99.9%", "Slowest"],
@@ -134,8 +137,9 @@ def _fairness(findings: Findings) -> Iterator[Element]:
     for queue, consumers in itertools.groupby(findings.fairness, key=lambda row: str(row.queue)):
         for at, row in enumerate(consumers):
             heading = ["", ""] if at else [queue, f"{row.jain_index:.3f}"]
+            name = tag("span", str(row.consumer), css="clip", title=str(row.consumer))
             share = _part("meter", f"{row.share:.1%}", row.share)
-            rows.append([*heading, str(row.consumer), str(row.member), f"{row.deliveries:,}", share])
+            rows.append([*heading, name, str(row.member), f"{row.deliveries:,}", share])
     yield table(["Queue", "Index", "Consumer", "Member", "Deliveries", "Share"], rows, text_columns=4)
     yield from _more(findings.fairness, MAX_ROWS, "consumers of the least even queues", "fairness")
 

@@ -27,6 +27,7 @@ table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nu
 th, td { padding: 5px 10px; border-bottom: 1px solid var(--rule); text-align: left; }
 td { min-width: 4em; max-width: 24em; overflow-wrap: anywhere; }
 th { color: var(--faint); font-size: 13px; font-weight: 600; }
+.clip { display: block; max-width: 20em; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
 .number { text-align: right; white-space: nowrap; }
 .meter { display: block; padding: 0 6px; border-radius: 3px; min-width: 5em;
   background: linear-gradient(to right, color-mix(in srgb, var(--blue) 35%, transparent) var(--part), var(--card) 0); }
