@@ -9,6 +9,7 @@ from typing import Any
 
 from qcluster.admin.fields import Fields
 from qcluster.topology.entities import Binding, Exchange, QueueSpec
+from qcluster.topology.policies import AppliedPolicy
 from qcluster.wire.methods import ExchangeBind, ExchangeDeclare, QueueBind, QueueDeclare
 from qcluster.wire.tables import decode_table
 from qcluster.wire.timestamp import Timestamp
@@ -26,7 +27,8 @@ def read_queue(fields: Fields) -> QueueDeclare:
 
 
 def show_queue(spec: QueueSpec) -> dict[str, Any]:
-    return _show_common(spec) | {"type": spec.table.get("x-queue-type", "classic")}
+    shown = _show_common(spec)
+    return shown | {"type": shown["arguments"].get("x-queue-type", "classic")}
 
 
 def read_exchange(fields: Fields) -> ExchangeDeclare:
@@ -58,6 +60,14 @@ def show_binding(binding: Binding) -> dict[str, Any]:
         "destination_type": "exchange" if binding.to_exchange else "queue",
         "routing_key": binding.routing_key,
         "arguments": jsonable(decode_table(binding.arguments)),
+    }
+
+
+def show_policy_of(policy: AppliedPolicy) -> dict[str, Any]:
+    return {
+        "policy": policy.name or None,
+        "operator_policy": policy.operator_name or None,
+        "effective_policy_definition": policy.definition,
     }
 
 

@@ -8,10 +8,11 @@ from typing import Any
 from qcluster.amqp.client import Client
 from qcluster.amqp.deliveries import ChannelConsumer, Deliveries
 from qcluster.amqp.publisher import Publisher
-from qcluster.amqp.transaction import CommitReceipt, Transaction
+from qcluster.amqp.transaction import Transaction
 from qcluster.broker import reply_to
 from qcluster.broker.session import MAX_COUNT
 from qcluster.loop.pending import Pending, after_batches
+from qcluster.queues.receipts import AwaitedReceipt
 from qcluster.queues.settlement import REJECTED, REQUEUED, RETURNED
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
@@ -209,7 +210,7 @@ class Commands:
         transaction = self._transaction()
         self._publisher.transaction = Transaction()
         accepted: Pending[bool] = Pending(self._client.loop)
-        receipt = CommitReceipt(accepted)
+        receipt = AwaitedReceipt(accepted)
         for route, message, is_mandatory in transaction.publishes:
             self._publisher.send(route, message, is_mandatory, receipt)
         receipt.release(True)

@@ -77,7 +77,7 @@ class Publisher:
         if scan.expiration_at:
             ttl_ms = envelope.parse_expiration(read_shortstr(properties, scan.expiration_at))
         if scan.user_id_at:
-            self._check_user(read_shortstr(properties, scan.user_id_at))
+            self._client.session.check_user_id(read_shortstr(properties, scan.user_id_at))
         at = scan.reply_to_at
         if at and properties[at : at + len(_DIRECT_REPLY_TO)] == _DIRECT_REPLY_TO:
             properties = self._with_reply_address(properties)
@@ -110,13 +110,6 @@ class Publisher:
             exhausted.when_credited(self._client.release)
         if self._gate.is_closed:
             self._client.wait_at_gate()
-
-    def _check_user(self, claimed: str) -> None:
-        user = self._client.session.user
-        if claimed != user and not self._client.session.rights.has_tag("impersonator"):
-            raise AmqpError(
-                Reply.PRECONDITION_FAILED, f"user_id property set to '{claimed}' but authenticated user was '{user}'"
-            )
 
     def _with_reply_address(self, properties: bytes) -> bytes:
         if not self.reply_address:

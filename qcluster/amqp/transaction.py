@@ -6,8 +6,6 @@ from typing import final
 
 from qcluster.amqp.deliveries import Delivery
 from qcluster.broker.routes import Route
-from qcluster.loop.pending import Pending
-from qcluster.storage.receipt import Receipt
 from qcluster.wire.message import Message
 
 
@@ -17,13 +15,3 @@ class Transaction:
         # Each with whether it is mandatory. They were routed when they were published.
         self.publishes: list[tuple[Route, Message, bool]] = []
         self.settlements: list[tuple[list[Delivery], int]] = []
-
-
-@final
-class CommitReceipt(Receipt):
-    def __init__(self, outcome: Pending[bool]) -> None:
-        super().__init__()
-        self._outcome = outcome
-
-    def finished(self) -> None:
-        self._outcome.resolve(self.accepted)

@@ -24,6 +24,7 @@ from qcluster.broker.rules import Rules
 from qcluster.broker.session import Session
 from qcluster.broker.standing import Standing
 from qcluster.broker.subscriptions import Subscriptions
+from qcluster.broker.survey import Survey
 from qcluster.broker.tracing import Tracing
 from qcluster.broker.usage import Usage
 from qcluster.cluster.cluster import Cluster
@@ -71,11 +72,12 @@ class Broker:
         self.groups = Groups(self.cluster, self.store, dealing)
         self.replicated = ReplicatedQueues(self.cluster, self.catalog, self.groups)
         self.rules = Rules(loop, self.topology, self.catalog, self.replicated)
-        self.meters = Meters(loop, self.topology)
+        self.meters = Meters(self.cluster, self.catalog)
         self.routes = Routes(config.name, self.topology.router, self.catalog, relays, self.meters, Ids(loop))
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)
         self.subscriptions = Subscriptions(self.cluster, self.catalog, dealing, self.private)
         self.census = Census(traffic, self.catalog, dealing, self.replicated)
+        self.survey = Survey(loop, config.name, traffic)
         self.access = Access(loop, self.topology, self.sessions)
         self.logins = Logins(loop, config, self.topology)
         self.usage = Usage(self.cluster)
@@ -164,6 +166,15 @@ class Broker:
                 for member in view.members
             ],
             "absent": self.cluster.absent(),
+            "links": [
+                {
+                    "name": name,
+                    "up": peer.is_linked,
+                    "send_bytes": peer.all_sent_bytes,
+                    "recv_bytes": peer.all_received_bytes,
+                }
+                for name, peer in peers.items()
+            ],
         }
 
     # What the cluster calls.
@@ -182,7 +193,8 @@ class Broker:
         return self.rules.decide(origin, vhost, method, creation)
 
     def reconcile(self, merged: State, view: View, served: list[State]) -> Edit:
-        return reconcile(merged, view, served)
+        self.meters.events["merge"] += 1
+        return reconcile(merged, view, served, lambda: self.meters.events.update(["conflict"]))
 
     def _invalidate_routes(self, _change: object) -> None:
         self.routes.invalidate()

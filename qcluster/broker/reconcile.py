@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 from qcluster.broker.administration import user_of
 from qcluster.broker.homes import rehome, wants_home
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 Entities = dict[Key, Entity]
 
 
-def reconcile(merged: State, view: View, served: list[State]) -> Edit:
+def reconcile(merged: State, view: View, served: list[State], on_conflict: Callable[[], None] = lambda: None) -> Edit:
     """`served` are the copies of the members that have served clients since they started."""
     before = {key: winner(versions) for key, versions in merged.entries.items()}
     after = dict(before)
@@ -51,6 +52,7 @@ def reconcile(merged: State, view: View, served: list[State]) -> Edit:
         if (len(versions) > 1 and not isinstance(entity, Birth)) or entity != before.get(key):
             edit.puts.append(entity)
         if isinstance(entity, QueueSpec | Exchange) and len({_definition(each) for each in versions.values()}) > 1:
+            on_conflict()
             log.warning("%s was declared differently on two sides of a partition; keeping %s", entity, _show(entity))
     return edit
 

@@ -86,6 +86,13 @@ class Session:
         for key in routing_keys:
             self.rights.check_topic("write", exchange, key)
 
+    def check_user_id(self, claimed: str) -> None:
+        if claimed != self.user and not self.rights.has_tag("impersonator"):
+            raise AmqpError(
+                Reply.PRECONDITION_FAILED,
+                f"user_id property set to '{claimed}' but authenticated user was '{self.user}'",
+            )
+
     def review_rights(self) -> None:
         """End whatever the user may no longer do."""
         try:

@@ -163,6 +163,11 @@ class Subscriptions:
                 rival.is_outbid = True
         return None
 
+    def is_active(self, subscription: Subscription) -> bool:
+        """False while it waits to become the single active consumer."""
+        record = subscription.record
+        return not record.engine.holder.is_single or self._active.get(record) == subscription.registration
+
     def _admit(self, subscription: Subscription) -> None:
         record = subscription.record
         if record.engine.holder.is_single:

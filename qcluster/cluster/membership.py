@@ -35,6 +35,8 @@ class Membership(Batcher):
         self._on_view = on_view
         self._doorkeeper = Doorkeeper(mesh)
         self._expelled: dict[str, str] = {}
+        # How many times it has found that another member failed, or may have.
+        self.suspicions = 0
         self._suspected: set[str] = set()
         # For each accuser and suspect, when the accusation was first and last made.
         self._accusations: dict[tuple[str, str], tuple[float, float]] = {}
@@ -114,6 +116,8 @@ class Membership(Batcher):
 
     def _keep_list(self, lost: dict[Member, str]) -> None:
         view = self.view
+        peers = self._mesh.peers
+        self.suspicions += sum(not (member.name in peers and peers[member.name].is_leaving) for member in lost)
         lost |= {member: self._expelled[member.name] for member in view.members if member.name in self._expelled}
         remaining = tuple(member for member in view.members if member not in lost)
         why = "; ".join(f"removed {member.name}: {reason}" for member, reason in lost.items())
@@ -184,6 +188,7 @@ class Membership(Batcher):
             if member.name not in self._suspected and not (peer and peer.is_leaving and peer.outbound):
                 self._suspected.add(member.name)
                 if self._note_accusation(self._mesh.me.name, member.name) == 0:
+                    self.suspicions += 1
                     log.warning("suspects %s (%s), and tells %s", member.name, lost[member], first.name)
                 self._mesh.send(first.name, Suspect(member.name, self._mesh.me.name))
 

@@ -47,6 +47,16 @@ class Peer(Batcher):
         self._unacknowledged: deque[bytes] = deque()
         self._acknowledged_bytes = 0
         self._sent_bytes = 0
+        self._sent_before = self._received_before = 0
+
+    @property
+    def all_sent_bytes(self) -> int:
+        """In this session and the earlier ones."""
+        return self._sent_before + self._sent_bytes
+
+    @property
+    def all_received_bytes(self) -> int:
+        return self._received_before + self.received_bytes
 
     @property
     def is_linked(self) -> bool:
@@ -103,6 +113,7 @@ class Peer(Batcher):
         self.disconnect()
         self.session = session
         self.view = None
+        self._sent_before, self._received_before = self.all_sent_bytes, self.all_received_bytes
         self.received_bytes = self._acknowledged_bytes = self._sent_bytes = 0
         self._out = BytesWriter()
         self._unacknowledged.clear()

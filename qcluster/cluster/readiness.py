@@ -27,6 +27,9 @@ class Readiness:
         self._ready: Pending[None] = Pending(self._loop)
         self._longest_safe_stall_s = config.detection_s - PING_AGE_TICKS * config.tick_s
         self._seen_running_at = self._loop.now
+        self._unready_at = self._loop.now
+        # How long it last took to become ready.
+        self.waited_s = 0.0
         self._doubts: list[Pending[Method | None]] = []
 
     def ready(self) -> Pending[None]:
@@ -48,6 +51,7 @@ class Readiness:
     def suspend(self) -> None:
         if self._ready.is_done:
             self._ready = Pending(self._loop)
+            self._unready_at = self._loop.now
 
     def check(self) -> None:
         if self._ready.is_done or not self._replica.is_based or not all(doubt.is_done for doubt in self._doubts):
@@ -55,4 +59,5 @@ class Readiness:
         lanes = self._traffic.lanes
         if all(name in lanes and lanes[name].is_synched for name in self._membership.view.names if name != self._name):
             self._doubts = []
+            self.waited_s = self._loop.now - self._unready_at
             self._ready.resolve(None)

@@ -99,3 +99,14 @@ def sleep(loop: Loop, delay_s: float) -> Pending[None]:
     woken: Pending[None] = Pending(loop)
     loop.call_later(delay_s, lambda: woken.resolve(None))
     return woken
+
+
+async def within(loop: Loop, limit_s: float, pending: Pending[Any]) -> bool:
+    """Wait for it, but no longer than the limit. Returns whether it is done."""
+    if not pending.is_done:
+        woken: Pending[None] = Pending(loop)
+        timer = loop.call_later(max(limit_s, 0), lambda: woken.resolve(None))
+        pending.when_done(lambda: woken.resolve(None))
+        await woken
+        timer.cancel()
+    return pending.is_done

@@ -40,6 +40,8 @@ class Socket:
     def __init__(self, touched: list[Socket], host: str, port: int) -> None:
         self.host = host
         self.port = port
+        # Of the listener that accepted it, or 0.
+        self.local_port = 0
         self.handler = Handler()
         # What a dial asked for.
         self.dial_tls: Tls | None = None

@@ -7,6 +7,7 @@ from typing import final
 from mypy_extensions import mypyc_attr
 
 from qcluster.loop.loop import Batcher, Loop
+from qcluster.loop.pending import Pending
 from qcluster.storage.receipt import Receipt
 
 
@@ -89,3 +90,13 @@ class _NumberedReceipt(Receipt):
 
     def finished(self) -> None:
         self._confirms.finish(self._number, self.accepted)
+
+
+@final
+class AwaitedReceipt(Receipt):
+    def __init__(self, outcome: Pending[bool]) -> None:
+        super().__init__()
+        self._outcome = outcome
+
+    def finished(self) -> None:
+        self._outcome.resolve(self.accepted)

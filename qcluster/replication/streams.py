@@ -99,7 +99,7 @@ class StreamReader:
 
 async def _answer(machine: Machine, read: Read) -> Span:
     shelf = machine.shelf
-    first = _first(machine)
+    first = first_offset(machine)
     start = end = max(read.offset, first)
     records = b""
     if read.by_time:
@@ -108,10 +108,10 @@ async def _answer(machine: Machine, read: Read) -> Span:
         extents, end = await read_extents(shelf, start, read.limit_bytes)
         records = b"".join(data for _, data in extents)
     # Retention may have moved on during the read.
-    return Span(_first(machine), max(machine.last_first, first), shelf.next, start, end, records)
+    return Span(first_offset(machine), max(machine.last_first, first), shelf.next, start, end, records)
 
 
-def _first(machine: Machine) -> int:
+def first_offset(machine: Machine) -> int:
     edges = machine.shelf.settled().edges
     return edges[1] if edges and edges[0] == 0 else 0
 

@@ -124,11 +124,13 @@ class Edge:
     async def _accept_all(
         self, service: trio.CancelScope, listener: socket.socket, accept: Accept, tls: Certificates | None
     ) -> None:
+        local_port = listener.getsockname()[1]
         with listener, service:
             async with trio.open_nursery() as handshakes:
                 while True:
                     for raw, host, port in await tcp.accept_some(listener):
                         end = self.loop.new_socket(host, port)
+                        end.local_port = local_port
                         if tls is None:
                             self._admit(raw, end, Transport(self, end), accept)
                         else:

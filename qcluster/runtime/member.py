@@ -15,6 +15,7 @@ import attrs
 import trio
 
 import qcluster
+from qcluster.admin import reports
 from qcluster.admin.provision import Provisions, provision
 from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
@@ -26,6 +27,7 @@ from qcluster.runtime.disk import RealDisk
 from qcluster.runtime.edge import Edge, open_edge
 from qcluster.runtime.errors import FatalError, sole_cause
 from qcluster.runtime.listeners import Listener, Ports
+from qcluster.runtime.machine import Machine
 from qcluster.runtime.sqlite_file import SqliteFile
 from qcluster.storage.disk import StorageError
 
@@ -89,6 +91,7 @@ async def _run(
         async with open_edge() as edge:
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             edge.turn(provision, broker, launch.provisions)
+            reports.serve(broker, Machine(edge.loop, launch.data_dir, launch.listeners).describe)
             edge.turn(broker.start)
             ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": partial(accept_http, edge.loop, broker)})
             process.calm_garbage_collector()

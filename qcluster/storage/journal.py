@@ -52,6 +52,9 @@ class Journal(Batcher):
         self.is_full = False
         self.wants_checkpoint = False
         self.busy_since: float | None = None
+        # The writes that were synced, and how long they took together.
+        self.syncs = 0
+        self.sync_s = 0.0
         self.on_activity: Callable[[], object] = _nothing
         self._disk = disk
         self._number = number
@@ -113,7 +116,8 @@ class Journal(Batcher):
             after.add(Block(MARK))
             mark = after.data()
             self.size = after.end
-        write = _Write(partial(_write, self._disk, self._name, image.start, data, mark), self.receipts, block_bytes)
+        work = partial(_write, self._disk, self._name, image.start, data, mark)
+        write = _Write(work, self.receipts, block_bytes, len(mark) > 0)
         self._blocks = []
         self.receipts = []
         self._needs_sync = False
@@ -125,6 +129,9 @@ class Journal(Batcher):
         self.loop.run_blocking(WORKER, write.work, partial(self._written, write))
 
     def _written(self, write: _Write, has_fitted: bool) -> None:
+        if write.is_synced and has_fitted and self.busy_since is not None:
+            self.syncs += 1
+            self.sync_s += self.loop.now - self.busy_since
         self.busy_since = None
         self.is_full = not has_fitted
         if has_fitted:
@@ -139,8 +146,9 @@ class Journal(Batcher):
 
 @final
 class _Write:
-    def __init__(self, work: Callable[[], bool], receipts: list[Receipt], block_bytes: int) -> None:
+    def __init__(self, work: Callable[[], bool], receipts: list[Receipt], block_bytes: int, is_synced: bool) -> None:
         self.work = work
+        self.is_synced = is_synced
         self.receipts = receipts
         self.block_bytes = block_bytes
 

@@ -19,7 +19,7 @@ from qcluster.storage.recovery import Recovery
 from qcluster.storage.replica_log import ReplicaLog, replica_owner
 from qcluster.storage.segments import Segments
 from qcluster.storage.shelf import Shelf, Stock
-from qcluster.storage.upkeep import Upkeep
+from qcluster.storage.upkeep import RESERVE, Upkeep
 
 
 class MessageStore:
@@ -40,6 +40,8 @@ class MessageStore:
         for shelf in recovery.shelves.values():
             if shelf.stored or shelf.fresh:
                 self._unclaimed.setdefault(shelf.owner.decode(), []).append(shelf)
+        # With less free space than this, publishers are blocked.
+        self.reserved_bytes = RESERVE * segment_bytes
         self.on_pressure: list[Callable[[], object]] = []
         self._upkeep = Upkeep(loop, self._stock, self._segments, recovery.journals, segment_bytes, memory_bytes // 4)
         self._upkeep.on_pressure = self._tell_of_pressure
@@ -59,6 +61,11 @@ class MessageStore:
     def busy_since(self) -> float | None:
         """When the oldest disk operation that is still running began."""
         return min((at for at in (self._journal.busy_since, self._segments.busy_since) if at is not None), default=None)
+
+    @property
+    def syncs(self) -> tuple[int, float]:
+        """How many writes of the journal were synced, and in how many seconds together."""
+        return self._journal.syncs, self._journal.sync_s
 
     def open(self, ids: tuple[str, ...], is_durable: bool, levels: int, owner: Batcher) -> Backlog:
         """The backlog of the queue with these creation ids, with whatever was stored under any of them."""

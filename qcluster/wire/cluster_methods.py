@@ -541,6 +541,45 @@ class Headcount(Method):
         writer.long(self.count)
 
 
+class Inquire(Method):
+    """Asks about the receiver's own queues, connections or state, for an operator. `query` is a JSON object."""
+
+    CLASS_ID = 101
+    METHOD_ID = 74
+    NAME = "cluster.inquire"
+    FIELDS = __slots__ = ("topic", "query")
+
+    def __init__(self, topic: str = "", query: bytes = b"") -> None:
+        self.topic = topic
+        self.query = query
+
+    def read_fields(self, reader: Reader) -> None:
+        self.topic = reader.shortstr()
+        self.query = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.topic)
+        writer.longstr(self.query)
+
+
+class Rows(Method):
+    """Answers Inquire. Each line is a JSON array of rows."""
+
+    CLASS_ID = 101
+    METHOD_ID = 75
+    NAME = "cluster.rows"
+    FIELDS = __slots__ = ("lines",)
+
+    def __init__(self, lines: bytes = b"") -> None:
+        self.lines = lines
+
+    def read_fields(self, reader: Reader) -> None:
+        self.lines = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longstr(self.lines)
+
+
 class Needs(Method):
     """The traffic that follows depends on this change."""
 
@@ -1562,6 +1601,8 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 71): Restamp,
     (101, 72): Administer,
     (101, 73): Headcount,
+    (101, 74): Inquire,
+    (101, 75): Rows,
     (101, 30): Needs,
     (101, 31): Ask,
     (101, 32): Answer,
