@@ -237,6 +237,9 @@ class Subscriptions:
         self._active.pop(record, None)
         for subscription in self._local.pop(record, ()):
             subscription.end()
+            if not record.owner:
+                # After a merge its id can live on in a queue of another type, where the others have this consumer.
+                self._traffic.broadcast(owned(record, BasicCancel(str(subscription.registration.id))))
             # One that has not started is told by its front end, after the reply that it is waiting for.
             if subscription.is_started:
                 subscription.consumer.cancelled()

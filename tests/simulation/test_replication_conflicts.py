@@ -49,3 +49,15 @@ def test_what_a_full_queue_refuses_of_the_loser_waits_for_room_through_checkpoin
     cluster.run_until(lambda: len(worker.deliveries) == 5)
     assert received(worker) == list(range(5))
     cluster.run_until(lambda: not replica_problems(cluster))
+
+
+def test_the_losers_consumers_are_forgotten_on_every_member(simulate):
+    cluster = simulate(3)
+    cluster.network.cut("ab", "c")
+    cluster.run_until(lambda: cluster.has_list("ab") and cluster.has_list("c"))
+    declare_quorum(cluster, "a")
+    declare(cluster, "c", "q", durable=True)
+    consume(cluster, "c", "q")
+    cluster.network.heal()
+    await_voters(cluster, "abc")
+    assert disagreements(cluster) == []
