@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -10,9 +11,11 @@ from typing import Any, Final, NoReturn, TypeVar
 import click
 
 import qcluster
-from qcluster.cli import members
+from qcluster.cli import definitions, listing, members, messages, policies, topology, users, vhosts
 from qcluster.cli.archive import archive, replay
 from qcluster.cli.audit import audit
+from qcluster.cli.exits import Exit, Failure
+from qcluster.cli.output import warn
 from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
@@ -22,9 +25,6 @@ from qcluster.runtime.logs import escape
 
 F = TypeVar("F", bound=Callable[..., None])
 
-EXIT_FAILED: Final = 1
-EXIT_BAD_USAGE: Final = 2
-EXIT_INTERRUPTED: Final = 130
 EPILOG: Final = (
     "Every option is also a key in the --config file (http-port = 8080) and a variable (QCLUSTER_HTTP_PORT=8080). "
     "A flag beats a variable, which beats the file."
@@ -50,10 +50,13 @@ def cli() -> None:
     """A clustered AMQP 0-9-1 message broker."""
 
 
-for command in members.COMMANDS:
+for command in (
+    *(listing.status, members.members, members.join, members.leave, members.forget),
+    *(listing.list_all, topology.declare, topology.delete, topology.purge, messages.publish, messages.consume),
+    *(vhosts.vhosts, vhosts.limits, users.users, users.permissions, policies.policies, policies.parameters),
+    *(definitions.definitions, trace, pipeline),
+):
     cli.add_command(command)
-cli.add_command(trace)
-cli.add_command(pipeline)
 pipeline.add_command(archive)
 pipeline.add_command(replay)
 pipeline.add_command(audit)
@@ -86,22 +89,36 @@ def up(**flags: Any) -> None:
     run_up(settings)
 
 
+@cli.command(epilog='\b\nExample, for ~/.bashrc:\n  eval "$(qcluster completion bash)"')
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that makes a shell complete commands, options and names."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(cli, {}, "qcluster", "_QCLUSTER_COMPLETE", f"{shell}_source")
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli.main(prog_name="qcluster", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(EXIT_BAD_USAGE)
+        sys.exit(Exit.BAD_USAGE)
     except click.ClickException as error:
-        _fail(error.format_message(), EXIT_BAD_USAGE)
+        _fail(error.format_message(), Exit.BAD_USAGE)
     except SettingError as error:
-        _fail(str(error), EXIT_BAD_USAGE)
+        _fail(str(error), Exit.BAD_USAGE)
+    except Failure as error:
+        _fail(str(error), error.status)
     except FatalError as error:
-        _fail(str(error), EXIT_FAILED)
+        _fail(str(error), Exit.FAILED)
     except click.Abort:
-        sys.exit(EXIT_INTERRUPTED)
+        sys.exit(Exit.INTERRUPTED)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"qcluster: {escape(message)}", err=True)
+    warn(message)
     sys.exit(status)

@@ -16,9 +16,9 @@ from tests.support.waiting import PATIENCE_S, eventually
 pytestmark = pytest.mark.qcluster_only
 
 
-def run(*arguments):
+def run(*arguments, **variables):
     command = [sys.executable, "-P", "-m", "qcluster", *arguments]
-    return subprocess.run(command, env=child_environment(), capture_output=True, text=True, timeout=60, check=False)
+    return subprocess.run(command, env=child_environment(**variables), capture_output=True, text=True, timeout=60, check=False)
 
 
 def ask(member, *arguments):
@@ -31,8 +31,8 @@ def done(member, *arguments):
     return result.stdout
 
 
-def refusal(result):
-    assert result.returncode == 1
+def refusal(result, status=1):
+    assert result.returncode == status
     assert len(result.stderr.splitlines()) == 1
     return result.stderr
 
@@ -138,7 +138,7 @@ def test_a_join_that_cannot_work_says_why(start_cluster):
     cluster.channel(2).queue_declare("its-own", durable=True)
     assert "different clusters" in refusal(ask(cluster[0], "join", address(stranger)))
     closed = Port()
-    assert "refused" in refusal(ask(cluster[0], "join", f"{HOST}:{closed.number}"))
+    assert "refused" in refusal(ask(cluster[0], "join", f"{HOST}:{closed.number}"), 3)
     closed.release()
     assert "bad address 'a:b:c'" in refusal(ask(cluster[0], "join", "a:b:c"))
     assert cluster[0].members() == ["a", "b"]
@@ -185,8 +185,8 @@ def test_the_routes_need_a_login_and_a_sound_body(cluster):
 
 def test_a_wrong_url_or_login_is_one_line_without_the_password(cluster):
     member = cluster[0]
-    assert "wrong user or password" in refusal(run("members", "--url", f"http://guest:x@{HOST}:{member.http_port}"))
-    assert "not a member's HTTP port" in refusal(run("members", "--url", address(member)))
+    assert "wrong user or password" in refusal(run("members", url=f"http://guest:x@{HOST}:{member.http_port}"), 4)
+    assert "not a member's HTTP port" in refusal(run("members", "--url", address(member)), 3)
     closed = Port()
     assert "cannot reach" in refusal(run("members", "--url", f"{HOST}:{closed.number}"))
     closed.release()
