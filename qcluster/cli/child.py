@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
@@ -101,7 +102,16 @@ class Child:
 
     def _print(self, line: bytes) -> None:
         self._last_line = line.decode(errors="backslashreplace")
-        click.echo(f"{self._label} {self._last_line}")
+        if self.settings.log_format != "json":
+            click.echo(f"{self._label} {self._last_line}")
+            return
+        try:
+            entry = dict(json.loads(self._last_line))
+        except (ValueError, TypeError):
+            entry = {"level": "error", "message": self._last_line}
+        if entry.get("level") == "critical":
+            self._last_line = ERROR_PREFIX + entry["message"]
+        click.echo(json.dumps(entry | {"member": self.settings.name}), err=True)
 
 
 def serve_command(settings: Settings) -> list[str]:

@@ -34,14 +34,18 @@ def status(api: Api, out: Output) -> None:
     else:
         totals, messages = overview["object_totals"], overview["queue_totals"]
         counts = (f"{kind} {totals.get(kind, 0)}" for kind in ("connections", "channels", "queues", "consumers"))
+        ready, unacked = messages.get("messages_ready", 0), messages.get("messages_unacknowledged", 0)
         for line in (
             f"Cluster   {overview['cluster_name']} (qcluster {overview['product_version']})",
             f"Objects   {', '.join(counts)}",
-            f"Messages  ready {messages.get('messages_ready', 0)}, unacked {messages.get('messages_unacknowledged', 0)}",
+            f"Messages  ready {ready}, unacked {unacked}",
             "",
         ):
             click.echo(escape(line))
-        rows = [(one["name"], one["address"], "leader" if one["name"] == cluster["leader"] else "up") for one in cluster["members"]]
+        rows = [
+            (one["name"], one["address"], "leader" if one["name"] == cluster["leader"] else "up")
+            for one in cluster["members"]
+        ]
         echo_table(("MEMBER", "ADDRESS", "STATE"), [*rows, *((name, None, "absent") for name in cluster["absent"])])
     if cluster["absent"]:
         raise Failure(f"absent from the cluster: {', '.join(cluster['absent'])}", Exit.DEGRADED)
@@ -60,7 +64,14 @@ def status(api: Api, out: Output) -> None:
 @click.option("--sort", metavar="FIELD", help="The field to sort by.")
 @click.option("--reverse", is_flag=True, help="Largest first.")
 def list_all(
-    api: Api, out: Output, kind: str, vhost: str | None, name: str | None, columns: str | None, sort: str | None, reverse: bool
+    api: Api,
+    out: Output,
+    kind: str,
+    vhost: str | None,
+    name: str | None,
+    columns: str | None,
+    sort: str | None,
+    reverse: bool,
 ) -> None:
     """List queues, exchanges, bindings, connections, channels, consumers or nodes."""
     if kind == "nodes" and vhost is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -21,7 +22,6 @@ from qcluster.cli.settings import SETTINGS, Command, SettingError
 from qcluster.cli.sources import load_settings
 from qcluster.cli.trace import trace
 from qcluster.runtime.errors import FatalError
-from qcluster.runtime.logs import escape
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -72,7 +72,15 @@ def serve(supervisor_fd: int | None, **flags: Any) -> None:
     settings = load_settings(flags, os.environ)
     from qcluster.cli.serve import run_serve
 
-    run_serve(settings, supervisor_fd)
+    try:
+        run_serve(settings, supervisor_fd)
+    except Exception as error:
+        if settings.log_format != "json":
+            raise
+        # A collector that expects JSON would drop the line that matters most.
+        is_explained = isinstance(error, FatalError | SettingError)
+        logging.getLogger("qcluster").critical("%s", error, exc_info=not is_explained)
+        sys.exit(Exit.BAD_USAGE if isinstance(error, SettingError) else Exit.FAILED)
 
 
 @cli.command(epilog=EPILOG)

@@ -44,10 +44,26 @@ def _properties(context: click.Context, option: click.Parameter, texts: tuple[st
 @click.option("--exchange", "-e", default="", metavar="NAME", help="Default: none, so ROUTING_KEY names a queue.")
 @click.option("--lines", is_flag=True, help="Make a message of each line of standard input that is not empty.")
 @click.option("--header", "-H", "headers", metavar="KEY=VALUE", multiple=True, callback=pairs, help="May be repeated.")
-@click.option("--property", "-p", "properties", metavar="KEY=VALUE", multiple=True, callback=_properties, help="Such as priority=5. May be repeated.")
+@click.option(
+    "--property",
+    "-p",
+    "properties",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_properties,
+    help="Such as priority=5. May be repeated.",
+)
 @vhost_option
 def publish(
-    api: Api, out: Output, routing_key: str, body: str | None, exchange: str, lines: bool, headers: dict[str, Any], properties: dict[str, Any], vhost: str
+    api: Api,
+    out: Output,
+    routing_key: str,
+    body: str | None,
+    exchange: str,
+    lines: bool,
+    headers: dict[str, Any],
+    properties: dict[str, Any],
+    vhost: str,
 ) -> None:
     """Publish BODY, or standard input, as a persistent message. Fails if no queue gets it."""
     if lines and body is not None:
@@ -81,7 +97,15 @@ def _bodies(body: str | None, lines: bool) -> Iterable[bytes]:
 @click.option("--raw", is_flag=True, help="Write no line end after a body.")
 @vhost_option
 def consume(
-    api: Api, out: Output, queue: str, count: int | None, takes_all: bool, follow: bool, peek: bool, raw: bool, vhost: str
+    api: Api,
+    out: Output,
+    queue: str,
+    count: int | None,
+    takes_all: bool,
+    follow: bool,
+    peek: bool,
+    raw: bool,
+    vhost: str,
 ) -> None:
     """Take messages from a queue and print their bodies. Exits with 5 if there is none."""
     if peek and (follow or takes_all):
@@ -103,7 +127,9 @@ def consume(
         raise Failure(f"the queue {queue} has no waiting message", Exit.NOT_FOUND)
 
 
-def _fetch(api: Api, vhost: str, queue: str, limit: int | None, *, peek: bool, follow: bool) -> Iterator[dict[str, Any]]:
+def _fetch(
+    api: Api, vhost: str, queue: str, limit: int | None, *, peek: bool, follow: bool
+) -> Iterator[dict[str, Any]]:
     def get(count: int | None, ackmode: str) -> Any:
         return api.post("queues", vhost, queue, "get", body={"count": count, "ackmode": ackmode, "encoding": "auto"})
 

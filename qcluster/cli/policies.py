@@ -42,7 +42,9 @@ def list_policies(api: Api, out: Output, vhost: str | None, kind: str) -> None:
 @click.argument("name")
 @click.argument("pattern")
 @click.argument("definition", nargs=-1, required=True, metavar="KEY=VALUE...", callback=pairs)
-@click.option("--apply-to", metavar="KIND", help="Such as queues, exchanges or quorum_queues. Default: all that it can.")
+@click.option(
+    "--apply-to", metavar="KIND", help="Such as queues, exchanges or quorum_queues. Default: all that it can."
+)
 @click.option("--priority", type=int, default=0, metavar="NUMBER", help="The highest that matches applies. Default: 0.")
 @vhost_option
 @_operator
@@ -83,7 +85,9 @@ def list_parameters(api: Api, out: Output, component: str | None, vhost: str | N
         out.listing(rows, "vhost component name value")
 
 
-@remote("parameters set global cluster_name shop", "parameters set trace audit - < trace.json", name="set", under=parameters)
+@remote(
+    "parameters set global cluster_name shop", "parameters set trace audit - < trace.json", name="set", under=parameters
+)
 @click.argument("component")
 @click.argument("name")
 @click.argument("value")

@@ -40,16 +40,28 @@ def _connection_options() -> list[click.Option]:
     url = f"A member's HTTP API, or several with commas between them. Also {URL_VARIABLE}. Default: {DEFAULT_URL}."
     return [
         click.Option(["--url"], metavar="URL", help=url),
-        click.Option(["--user", "login"], metavar="NAME", help=f"Who to log in as. Also {USER_VARIABLE}. Default: guest."),
-        click.Option(["--password-stdin"], is_flag=True, help=f"Read the login's password, in place of {PASSWORD_VARIABLE}."),
+        click.Option(
+            ["--user", "login"], metavar="NAME", help=f"Who to log in as. Also {USER_VARIABLE}. Default: guest."
+        ),
+        click.Option(
+            ["--password-stdin"], is_flag=True, help=f"Read the login's password, in place of {PASSWORD_VARIABLE}."
+        ),
         *(
-            click.Option([flag], envvar=variable, type=click.Path(path_type=Path), metavar="FILE", help=f"{text} Also {variable}.")
+            click.Option(
+                [flag],
+                envvar=variable,
+                type=click.Path(path_type=Path),
+                metavar="FILE",
+                help=f"{text} Also {variable}.",
+            )
             for (flag, text), variable in zip(_FILES.items(), CERTIFICATE_VARIABLES, strict=True)
         ),
     ]
 
 
-def remote(*examples: str, name: str | None = None, under: click.Group | None = None) -> Callable[[Callable[..., None]], click.Command]:
+def remote(
+    *examples: str, name: str | None = None, under: click.Group | None = None
+) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function that takes an `Api` and an `Output` before its own options."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
@@ -91,8 +103,11 @@ def _tls(options: Mapping[str, Any]) -> ssl.SSLContext:
     from qcluster.loop.tls import Tls
     from qcluster.runtime.certificates import CertificateError, make_context
 
+    ca, cert, key = (options.get(name) for name in ("ca_file", "cert_file", "key_file"))
+    if key is not None and cert is None:
+        raise SettingError("--key-file needs --cert-file")
     try:
-        return make_context(Tls(**{name: options.get(name) for name in ("ca_file", "cert_file", "key_file")}))
+        return make_context(Tls(ca_file=ca, cert_file=cert, key_file=key))
     except CertificateError as error:
         raise SettingError(str(error)) from None
 

@@ -65,7 +65,9 @@ def declare_queue(api: Api, out: Output, name: str, kind: str | None, vhost: str
 
 @remote("declare exchange events --type topic", name="exchange", under=declare)
 @click.argument("name")
-@click.option("--type", default="direct", metavar="TYPE", help="Such as direct, fanout, topic or headers. Default: direct.")
+@click.option(
+    "--type", default="direct", metavar="TYPE", help="Such as direct, fanout, topic or headers. Default: direct."
+)
 @_durable
 @_auto_delete
 @click.option("--internal", is_flag=True, help="Only other exchanges may publish to it.")

@@ -25,6 +25,7 @@ STOP_TIMEOUT_S: Final = 10.0
 
 def run_up(settings: Settings) -> None:
     members = plan_members(settings)
+    # The last has others to join, which asks more of the TLS settings.
     plan_listeners(members[-1])
     for warning in settings.warnings("up"):
         _say(warning)

@@ -44,7 +44,9 @@ def list_users(api: Api, out: Output) -> None:
 
 @remote("users add ann --tag administrator", "users add app --new-password-stdin < password.txt", under=users)
 @click.argument("name")
-@click.option("--tag", "tags", metavar="TAG", multiple=True, help="management, monitoring, policymaker or administrator.")
+@click.option(
+    "--tag", "tags", metavar="TAG", multiple=True, help="management, monitoring, policymaker or administrator."
+)
 @_from_stdin
 @_no_password
 def add(api: Api, out: Output, name: str, tags: tuple[str, ...], from_stdin: bool, no_password: bool) -> None:

@@ -1,8 +1,9 @@
 import contextlib
+import functools
 
 import pytest
 
-from tests.cli.harness import Command, reserve_ports
+from tests.cli.harness import Command, invoke, reserve_ports
 
 
 @pytest.fixture
@@ -26,3 +27,9 @@ def qcluster(tmp_path, free_ports):
         command.process.kill()
         command.process.wait()
         print(command.output)
+
+
+@pytest.fixture
+def run(cluster):
+    """run(*arguments, stdin=, **variables): a command that has called the shared cluster."""
+    return functools.partial(invoke, url=cluster.http_url(1))

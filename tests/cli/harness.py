@@ -1,11 +1,18 @@
 """The real `qcluster` command, in a directory of its own."""
 
 import contextlib
+import json
+import os
 import random
 import socket
 import subprocess
 import sys
+from typing import NamedTuple
+from unittest import mock
 
+from click.testing import CliRunner
+
+from qcluster.cli.main import main
 from tests.support.member import child_environment
 from tests.support.ports import CANDIDATES, HOST
 from tests.support.waiting import PATIENCE_S, eventually
@@ -62,3 +69,40 @@ def reserve_ports(count, stack):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
+
+
+def invoke(*arguments, stdin=b"", **variables):
+    """Run a command in this process, which is many times quicker. Return its status, output and errors."""
+    environment = {name: None for name in os.environ if name.startswith("QCLUSTER_")}
+    environment |= {f"QCLUSTER_{name.upper()}": str(value) for name, value in variables.items()}
+    status = 0
+    with (
+        CliRunner().isolation(stdin, environment) as (out, errors, _),
+        mock.patch.object(sys, "argv", ["qcluster", *map(str, arguments)]),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            status = end.code
+        sys.stdout.flush()
+        return Ran(status, out.getvalue(), errors.getvalue().decode())
+
+
+class Ran(NamedTuple):
+    status: int
+    out: bytes
+    errors: str
+
+    def ok(self):
+        assert (self.status, self.errors) == (0, "")
+        return self.out.decode()
+
+    def json(self):
+        return json.loads(self.ok())
+
+    def rows(self):
+        return [line.split() for line in self.ok().splitlines()]
+
+    def failed(self, status):
+        assert (self.status, len(self.errors.splitlines())) == (status, 1), self.errors
+        return self.errors

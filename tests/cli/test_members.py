@@ -18,7 +18,9 @@ pytestmark = pytest.mark.qcluster_only
 
 def run(*arguments, **variables):
     command = [sys.executable, "-P", "-m", "qcluster", *arguments]
-    return subprocess.run(command, env=child_environment(**variables), capture_output=True, text=True, timeout=60, check=False)
+    return subprocess.run(
+        command, env=child_environment(**variables), capture_output=True, text=True, timeout=60, check=False
+    )
 
 
 def ask(member, *arguments):
@@ -138,7 +140,7 @@ def test_a_join_that_cannot_work_says_why(start_cluster):
     cluster.channel(2).queue_declare("its-own", durable=True)
     assert "different clusters" in refusal(ask(cluster[0], "join", address(stranger)))
     closed = Port()
-    assert "refused" in refusal(ask(cluster[0], "join", f"{HOST}:{closed.number}"), 3)
+    assert "refused" in refusal(ask(cluster[0], "join", f"{HOST}:{closed.number}"))
     closed.release()
     assert "bad address 'a:b:c'" in refusal(ask(cluster[0], "join", "a:b:c"))
     assert cluster[0].members() == ["a", "b"]
@@ -148,7 +150,7 @@ def test_only_a_dead_member_is_forgotten_and_only_by_a_majority_unless_forced(st
     cluster = start_cluster(3)
     a, b, c = cluster.members
     assert "'c' is running" in refusal(ask(a, "forget", "c"))
-    assert "no member 'z'" in refusal(ask(a, "forget", "z"))
+    assert "no member 'z'" in refusal(ask(a, "forget", "z"), 5)
     c.kill()
     cluster.await_list(a, b)
     done(b, "forget", "c")
@@ -188,7 +190,7 @@ def test_a_wrong_url_or_login_is_one_line_without_the_password(cluster):
     assert "wrong user or password" in refusal(run("members", url=f"http://guest:x@{HOST}:{member.http_port}"), 4)
     assert "not a member's HTTP port" in refusal(run("members", "--url", address(member)), 3)
     closed = Port()
-    assert "cannot reach" in refusal(run("members", "--url", f"{HOST}:{closed.number}"))
+    assert "cannot reach" in refusal(run("members", "--url", f"{HOST}:{closed.number}"), 3)
     closed.release()
     malformed = run("members", "--url", "http://guest:hunter2@host:port")
     assert (malformed.returncode, "hunter2" in malformed.stderr) == (2, False)

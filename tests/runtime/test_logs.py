@@ -1,7 +1,9 @@
+import json
 import logging
 import re
+import sys
 
-from qcluster.runtime.logs import LineFormatter
+from qcluster.runtime.logs import JsonFormatter, LineFormatter
 
 
 def line(text):
@@ -14,3 +16,17 @@ def test_a_line_has_the_time_the_level_and_the_text():
 
 def test_a_name_cannot_forge_a_line_or_steer_the_terminal():
     assert line("a\nb\x1b[2J\u202e\udc80é").endswith(r"queue a\nb\x1b[2J\u202e\udc80é")
+
+
+def test_json_is_one_ascii_line_in_which_a_name_stays_text():
+    name = 'a"}\n{"level": "error\x1b[2J\u2028é%s'
+    try:
+        raise ValueError(name)
+    except ValueError:
+        fields = {"levelname": "INFO", "name": "q", "msg": "%s", "args": (name + "\udc80",), "created": 1.5}
+        text = JsonFormatter().format(logging.makeLogRecord(fields | {"exc_info": sys.exc_info()}))
+    assert text.isascii() and text.isprintable()
+    entry = json.loads(text)
+    assert entry.pop("exception").endswith(name)
+    time = "1970-01-01T00:00:01.500+00:00"
+    assert entry == {"time": time, "level": "info", "logger": "q", "message": name + r"\udc80"}
