@@ -71,16 +71,17 @@ def _write_private(path: Path, data: bytes) -> None:
 @click.option("--vhost", metavar="NAME", help="Import into this virtual host.")
 def load(api: Api, out: Output, file: str, vhost: str | None) -> None:
     """Add what FILE defines; - is standard input. If any of it is wrong, nothing changes."""
+    source = "standard input" if file == "-" else file
     try:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
-        raise SettingError(f"cannot read {file}: {explain(error)}") from None
+        raise SettingError(f"cannot read {source}: {explain(error)}") from None
     if not data.strip():
-        raise SettingError(f"{file} is empty")
+        raise SettingError(f"{source} is empty")
     try:
         warnings = json.loads(api.exchange("POST", _path(vhost), data) or "{}").get("warnings", [])
     except Failure as failure:
-        raise Failure(f"cannot import {file}: {failure}", failure.status) from None
+        raise Failure(f"cannot import {source}: {failure}", failure.status) from None
     for warning in warnings:
         warn(warning)
-    out.done(f"imported {file}", warnings=warnings)
+    out.done(f"imported {source}", warnings=warnings)

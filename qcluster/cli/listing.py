@@ -20,7 +20,7 @@ COLUMNS: Final = {
     "bindings": "vhost source destination type=destination_type routing_key arguments",
     "connections": "name member=node vhost user state channels tls=ssl",
     "channels": "name vhost user consumers=consumer_count prefetch=prefetch_count unacked=messages_unacknowledged",
-    "consumers": "vhost queue=queue.name tag=consumer_tag channel=channel_details.name prefetch=prefetch_count",
+    "consumers": "vhost=queue.vhost queue=queue.name tag=consumer_tag channel=channel_details.name",
     "nodes": "name running memory=mem_used disk_free files=fd_used",
 }
 

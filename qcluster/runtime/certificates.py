@@ -101,11 +101,6 @@ class Certificates:
         self._stamps = self._read_stamps()
         self.context = make_context(files, clients)
 
-    async def refresh(self, *, force: bool = False) -> None:
-        """Load the files if they have changed. Connections that are open keep what they began with."""
-        if self._paths:
-            await trio.to_thread.run_sync(self._refresh, force, abandon_on_cancel=True)
-
     def name_in(self, certificate: dict[str, Any]) -> str:
         """Empty if it has no name of the chosen kind."""
         subject = certificate.get("subject", ())
@@ -117,17 +112,17 @@ class Certificates:
             names = [value for part in reversed(subject) for kind, value in part if kind == "commonName"]
         return str(names[0]) if names else ""
 
-    def _refresh(self, force: bool) -> None:
+    def reload(self, force: bool) -> tuple[int, str] | None:
+        """Blocks. Returns what to log, if the files have changed."""
         stamps = self._read_stamps()
         if stamps == self._stamps and not force:
-            return
+            return None
         self._stamps = stamps
         try:
             self.context = make_context(self._files, self._clients)
         except CertificateError as error:
-            log.error("keeping the old TLS certificates: %s", error)
-        else:
-            log.info("reloaded the TLS certificates in %s", ", ".join(map(str, self._paths)))
+            return logging.ERROR, f"keeping the old TLS certificates: {error}"
+        return logging.INFO, f"reloaded the TLS certificates in {', '.join(map(str, self._paths))}"
 
     def _read_stamps(self) -> list[tuple[int, ...]]:
         stamps: list[tuple[int, ...]] = []
@@ -138,6 +133,13 @@ class Certificates:
             except (OSError, ValueError):
                 stamps.append(())
         return stamps
+
+
+async def refresh(*several: Certificates, force: bool = False) -> None:
+    """Load the files that have changed. Connections that are open keep what they began with."""
+    outcomes = await trio.to_thread.run_sync(lambda: [one.reload(force) for one in several], abandon_on_cancel=True)
+    for level, text in dict.fromkeys(filter(None, outcomes)):
+        log.log(level, "%s", text)
 
 
 def _attribute(kind: str, value: str) -> str:

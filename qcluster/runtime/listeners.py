@@ -18,7 +18,7 @@ from qcluster.config import Address, CertificateName
 from qcluster.loop.socket import Socket
 from qcluster.loop.tls import Tls
 from qcluster.runtime import tcp
-from qcluster.runtime.certificates import CertificateError, Certificates
+from qcluster.runtime.certificates import CertificateError, Certificates, refresh
 from qcluster.runtime.edge import Edge
 from qcluster.runtime.errors import FatalError, explain
 
@@ -53,16 +53,25 @@ class Ports:
 
     def __init__(self, listeners: Iterable[Listener], stack: ExitStack) -> None:
         self._certificates: dict[ServerTls | None, Certificates] = {}
+        self._for_links: dict[Tls, Certificates] = {}
         self._bound: list[tuple[Listener, socket.socket]] = []
         for listener in listeners:
-            if (tls := listener.tls) is not None and tls not in self._certificates:
-                try:
-                    self._certificates[tls] = Certificates(tls.files, tls.clients, tls.name)
-                except CertificateError as error:
-                    raise FatalError(str(error)) from None
+            if listener.tls is not None and listener.tls not in self._certificates:
+                self._load(listener.tls)
             self._bound += [(listener, stack.enter_context(raw)) for raw in _listen(listener)]
 
+    def _load(self, tls: ServerTls) -> None:
+        try:
+            self._certificates[tls] = Certificates(tls.files, tls.clients, tls.name)
+            if tls.files.ca_file is not None:
+                self._for_links[tls.files] = Certificates(tls.files)
+        except CertificateError as error:
+            raise FatalError(str(error)) from None
+        # A reload that comes while the member starts or stops must not kill it.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
     def serve(self, edge: Edge, front_ends: Mapping[str, Callable[[Socket], object]]) -> None:
+        edge.handshakes.own = self._for_links
         for listener, raw in self._bound:
             edge.serve(raw, front_ends[listener.protocol], self._certificates.get(listener.tls))
 
@@ -74,8 +83,9 @@ class Ports:
                 with trio.move_on_after(WATCH_INTERVAL_S) as waiting:
                     await anext(hangups)
                     log.info("reloading the TLS certificates on SIGHUP")
-                for certificates in self._certificates.values():
-                    await certificates.refresh(force=not waiting.cancelled_caught)
+                await refresh(
+                    *self._certificates.values(), *self._for_links.values(), force=not waiting.cancelled_caught
+                )
 
 
 def _listen(listener: Listener) -> list[socket.socket]:

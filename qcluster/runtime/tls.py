@@ -15,7 +15,7 @@ from trio.lowlevel import wait_readable, wait_writable
 
 from qcluster.loop.socket import Socket
 from qcluster.loop.tls import TLS_FAILED, Tls
-from qcluster.runtime.certificates import CertificateError, Certificates
+from qcluster.runtime.certificates import CertificateError, Certificates, refresh
 from qcluster.runtime.errors import explain
 from qcluster.runtime.transport import CLOSED_THERE, Transport
 
@@ -86,6 +86,8 @@ class Handshakes:
         # Apart, so that a crowd of clients does not delay this member's own dials.
         self._accepting = trio.CapacityLimiter(HANDSHAKE_THREADS)
         self._dialling = trio.CapacityLimiter(HANDSHAKE_THREADS)
+        # Loaded at start, so that a link has good certificates even if the files are bad when it first dials.
+        self.own: dict[Tls, Certificates] = {}
         self._for_dials: dict[Tls, Certificates] = {}
         self._quiet_until = 0.0
 
@@ -116,8 +118,8 @@ class Handshakes:
         return session
 
     async def _certificates(self, files: Tls) -> Certificates:
-        if (known := self._for_dials.get(files)) is not None:
-            await known.refresh()
+        if (known := self.own.get(files) or self._for_dials.get(files)) is not None:
+            await refresh(known)
             return known
         made = self._for_dials[files] = await trio.to_thread.run_sync(Certificates, files, abandon_on_cancel=True)
         if len(self._for_dials) > MAX_DIAL_CONTEXTS:

@@ -119,6 +119,8 @@ def test_a_cluster_runs_on_tls_alone(qcluster, free_ports, authority):
     assert reply.json()["leader"] == "m1"
 
     third = qcluster("serve", name="m3", **ports(first + 8), **settings).await_output("ready:")
+    settings["tls_key"].write_text("broken before m3 has dialled anyone")
+    third.await_output("keeping the old TLS certificates")
     invoke("join", f"{HOST}:{first + 8}", **m1).ok()
     assert [row[0] for row in invoke("members", **m3).rows()[1:]] == ["m1", "m2", "m3"]
     with connect(first + 8, authority.client(pair)) as connection:

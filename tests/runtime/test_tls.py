@@ -7,10 +7,11 @@ import threading
 
 import pytest
 import trio
+from cryptography.hazmat.primitives import serialization as pem
 
 from qcluster.loop.tls import TLS_FAILED, Tls
 from qcluster.runtime import tcp, tls
-from qcluster.runtime.certificates import CertificateError, Certificates
+from qcluster.runtime.certificates import CertificateError, Certificates, refresh
 from tests.runtime.harness import FLOOD_BYTES, Recorder, read_all, read_exactly, until
 from tests.support.certificates import Authority
 from tests.support.ports import HOST
@@ -194,21 +195,19 @@ async def test_a_slow_handshake_holds_up_no_one_else(secure):
 async def test_new_files_are_loaded_and_bad_ones_are_logged_once(secure, authority, caplog):
     first = secure.certificates.context
     (authority.directory / "server.key").write_text("half a key")
-    await secure.certificates.refresh()
-    await secure.certificates.refresh()
+    await refresh(secure.certificates)
+    await refresh(secure.certificates)
     assert secure.certificates.context is first
     (error,) = [record.getMessage() for record in caplog.records if record.levelno == logging.ERROR]
     assert "server.key" in error
     authority.issue("server", "new.example")
-    await secure.certificates.refresh()
+    await refresh(secure.certificates)
     handler = secure.dial(server_name="new.example")
     await until(lambda: handler.events)
     assert handler.events == ["connected"]
 
 
 def test_a_bad_file_is_named_with_its_fault(authority, tmp_path):
-    from cryptography.hazmat.primitives import serialization as pem
-
     cert, key = authority.issue("one")
     wide, locked = tmp_path / "wide.pem", tmp_path / "locked.key"
     wide.write_text(cert.read_text(), "utf-16")
