@@ -63,6 +63,8 @@ def show_user(topology: Topology, user: User) -> dict[str, Any]:
     return {
         "name": user.name,
         "tags": list(user.tags),
+        # Some tools expect the field. Sent back as null, it leaves the password alone.
+        "password_hash": None,
         "has_password": bool(user.password_hash),
         "hashing_algorithm": user.hashing_algorithm,
         "limits": limits.parsed if limits else {},

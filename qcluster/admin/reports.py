@@ -89,7 +89,11 @@ class _MemberReports:
                     own["unacked"] += channel.unacked
                     yield None
             yield None
-        for vhost in sums.keys() | broker.meters.vhosts.keys():
+        vhosts = sums.keys() | broker.meters.vhosts.keys()
+        self._speedometers = {
+            key: each for key, each in self._speedometers.items() if key[1] not in DEPTHS or key[0] in vhosts
+        }
+        for vhost in vhosts:
             counts = broker.meters.vhosts.get(vhost)
             rates = {name: self._rate(vhost, name, sums[vhost][name]) for name in DEPTHS}
             yield {

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 
 ROWS_PER_TURN = 250
 # A member that shows no sign of life for the first, or has not finished by the second, is left out.
-SIGN_OF_LIFE_S = 0.75
+# A busy member must not be: an autoscaler would take its messages for gone.
+SIGN_OF_LIFE_S = 2.0
 REPORT_S = 10.0
 
 Query = dict[str, Any]
@@ -31,7 +32,7 @@ Reporter = Callable[[Query], Iterable[Any]]
 @attrs.frozen
 class Findings:
     by_member: dict[str, list[Any]]
-    # Members of the list that did not answer.
+    # Linked members that did not answer.
     silent: list[str]
 
     @property

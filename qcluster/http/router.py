@@ -51,12 +51,12 @@ class Router:
             result = route.endpoint(broker, attrs.evolve(request, caller=caller))
             return result if isinstance(result, Response) else await result
         except HttpError as error:
-            return error.response
+            return _if_sure(broker, error.response)
         except InvalidInput as error:
             return bad_request(str(error)).response
         except AmqpError as error:
             status, name = _REFUSALS.get(error.code, (HTTPStatus.BAD_REQUEST, "bad_request"))
-            return HttpError(status, name, error.detail).response
+            return _if_sure(broker, HttpError(status, name, error.detail).response)
         except Exception:
             # A fault in one endpoint is no reason to drop every client of this member.
             log.exception("cannot answer %s %r", request.method, request.target.partition("?")[0])
@@ -77,6 +77,14 @@ class Router:
         choices = ", ".join(sorted(allowed))
         reason = f"this path takes {choices}, not {method}"
         raise HttpError(HTTPStatus.METHOD_NOT_ALLOWED, "method_not_allowed", reason, ("Allow", choices))
+
+
+def _if_sure(broker: Broker, refusal: Response) -> Response:
+    """Tools take 404 to mean that the object was deleted."""
+    if refusal.status is not HTTPStatus.NOT_FOUND or broker.is_ready:
+        return refusal
+    reason = "this member is not synchronised with its cluster, so it cannot say that this does not exist"
+    return HttpError(HTTPStatus.SERVICE_UNAVAILABLE, "not_ready", reason).response
 
 
 def _parse_target(target: str) -> tuple[list[str], dict[str, str]]:

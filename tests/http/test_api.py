@@ -1,5 +1,8 @@
+import attrs
 import pytest
 
+from qcluster.topology.entities import User
+from qcluster.topology.state import Edit
 from tests.http.harness import ELSEWHERE, Client, basic
 
 READY = "GET /api/health/checks/ready-to-serve-clients"
@@ -12,6 +15,15 @@ def test_anyone_may_ask_whether_the_member_is_ready():
     client.broker.is_ready = False
     reply = client.ask(READY)
     assert (reply.error, reply.json["status"]) == ((503, "not_ready"), "failed")
+
+
+def test_only_a_synchronised_member_says_that_something_does_not_exist():
+    client = Client()
+    topology = client.broker.topology
+    topology.apply(("leader", 2), Edit([attrs.evolve(topology.get(User, "zoë"), tags=("administrator",))]))
+    for path in ("/api/queues/absent/q", "/api/users/absent"):
+        for client.broker.is_ready, status in ((True, 404), (False, 503)):
+            assert client.ask(f"GET {path}", basic("zoë:pass:word")).status == status
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "127.8.9.10", "::1"])

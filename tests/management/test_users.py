@@ -43,6 +43,10 @@ def test_secrets_are_in_no_listing_error_or_log(cluster, api, new_user, log_in):
     user = new_user()
     api.put("users", user, password="hunter-two")
     assert api.get("users", user)["hashing_algorithm"] == "qcluster_password_hashing_scrypt"
+    listed = api.get("users", user)
+    assert listed["password_hash"] is None
+    api.put("users", user, **listed)
+    log_in(user, "hunter-two")
     assert is_refused(log_in, user, "hunter-three")
     stored = next(row for row in api.get("definitions")["users"] if row["name"] == user)["password_hash"]
     refusal = api.call("PUT", "users", user, json={"password": ["hunter-two"]})

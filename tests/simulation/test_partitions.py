@@ -36,6 +36,7 @@ def test_a_queue_declared_on_both_sides_keeps_the_bindings_and_messages_of_both(
     cluster.run(0.1)
     assert sorted(received(worker)) == list(range(6))
     assert ("declared differently" in cluster.journal.text()) != is_durable_there
+    assert sum(cluster[name].broker.meters.events["conflict"] for name in "ab") == (not is_durable_there)
 
 
 def test_a_queue_deleted_on_one_side_and_left_alone_on_the_other_is_deleted(simulate):
