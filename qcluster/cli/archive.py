@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any, Final
 
 import click
@@ -129,12 +129,18 @@ def _watch(query: StreamingQuery) -> int:
 
 def _publish(rows: DataFrame, options: Mapping[str, str]) -> None:
     tracker, started = rows.sparkSession.sparkContext.statusTracker(), time.monotonic()
-    pool = ThreadPoolExecutor(1)
-    write = pool.submit(rows.write.format("qcluster").options(**options).mode("append").save)
-    # Without waiting, so that Ctrl-C gets as far as stopping Spark.
-    pool.shutdown(wait=False)
-    while not wait([write], REPLAY_PROGRESS_S).done:
-        for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
-            tasks = f"{stage.numCompletedTasks} of {stage.numTasks} tasks"
-            click.echo(f"Stage {stage.stageId}: {tasks} done after {time.monotonic() - started:.0f} s", err=True)
-    write.result()
+    written: Future[None] = Future()
+
+    def show_progress() -> None:
+        while not wait([written], REPLAY_PROGRESS_S).done:
+            for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
+                tasks = f"{stage.numCompletedTasks} of {stage.numTasks} tasks"
+                click.echo(f"Stage {stage.stageId}: {tasks} done after {time.monotonic() - started:.0f} s", err=True)
+
+    # The write stays on this thread: on another, Spark has no active session in which to find the sink.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(show_progress)
+        try:
+            rows.write.format("qcluster").options(**options).mode("append").save()
+        finally:
+            written.set_result(None)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 DEFAULT_MASTER: Final = "local[*]"
 LIBRARIES: Final = ("pyspark", "pyarrow", "numpy")
 _ROOT: Final = Path(__file__).parents[2]
+_ARCHIVE: Final = "qcluster.zip"
 _DEFAULTS: Final = {
     "spark.sql.session.timeZone": "UTC",
     "spark.ui.showConsoleProgress": "false",
@@ -59,7 +60,7 @@ def start_session(
     builder = SparkSession.builder.appName(name)
     if master:
         builder = builder.master(master)
-    for key, value in {**_DEFAULTS, **_local_defaults(master or ""), **(config or {})}.items():
+    for key, value in {**_DEFAULTS, **_local_defaults(master or ""), **_shipping(master), **(config or {})}.items():
         builder = builder.config(key, value)
     try:
         spark = builder.getOrCreate()
@@ -72,6 +73,11 @@ def start_session(
 
 def _is_in_process(master: str) -> bool:
     return master.partition("[")[0] == "local"
+
+
+def _shipping(master: str | None) -> dict[str, str]:
+    # A source that registered itself does not see the files of addPyFile, but they are in the executor's directory.
+    return {} if master and _is_in_process(master) else {"spark.executorEnv.PYTHONPATH": _ARCHIVE}
 
 
 def _local_defaults(master: str) -> dict[str, str]:
@@ -89,7 +95,6 @@ def _local_defaults(master: str) -> dict[str, str]:
 def _share_interpreter() -> None:
     """Make Spark's workers run this Python and this qcluster, whether or not a virtual environment is active."""
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     if _ROOT.name not in ("site-packages", "dist-packages") and str(_ROOT) not in paths:
         os.environ["PYTHONPATH"] = os.pathsep.join([str(_ROOT), *paths])
@@ -105,7 +110,7 @@ def _zip_package() -> Path:
     """The source, for executors that lack it. Compiled modules stay behind, as they fit only this machine."""
     directory = Path(tempfile.mkdtemp(prefix="qcluster-spark-"))
     atexit.register(shutil.rmtree, directory, ignore_errors=True)
-    with zipfile.ZipFile(directory / "qcluster.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(directory / _ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted((_ROOT / "qcluster").rglob("*.py")):
             archive.write(path, path.relative_to(_ROOT))
-    return directory / "qcluster.zip"
+    return directory / _ARCHIVE

@@ -1,26 +1,35 @@
 """The archive and replay jobs."""
 
+import contextlib
 import shutil
 from datetime import UTC, date, datetime
 
-from pyspark.sql import functions as sql
+from click.testing import CliRunner
 
-from qcluster.spark.archive import archive, read_archive, replay, start_archive
+from qcluster.cli.main import cli
+from qcluster.spark.archive import archive, replay, start_archive
 from tests.spark.support import declare_stream, drain, fails_with, fill, read_stream, uri
 
 
-def test_an_archive_replays_in_each_streams_order(spark, cluster, publisher, name, queue, tmp_path):
+def test_an_archive_replays_in_each_streams_order(
+    spark, cluster, publisher, name, new_exchange, bound_queue, tmp_path, monkeypatch
+):
     for stream in (f"{name}/a", f"{name}=b"):
         fill(cluster, declare_stream(publisher, stream), range(300))
     messages = read_stream(spark, cluster, subscribePattern=f"{name}.*", startingOffsets="earliest", minPartitions=4)
     start_archive(messages, str(tmp_path)).awaitTermination()
     assert len({path.parent.name for path in tmp_path.glob("stream=*/date=*")}) == 2
 
-    rows = replay(read_archive(spark, str(tmp_path)), where="offset >= 100").withColumn("type", sql.col("stream"))
-    rows.write.format("qcluster").options(uri=uri(cluster), routingKey=queue).mode("append").save()
+    exchange = new_exchange("fanout")
+    # The command, on the shared session.
+    monkeypatch.setattr("qcluster.cli.archive.spark_job", lambda *_: contextlib.nullcontext(spark))
+    arguments = ["--url", uri(cluster), "--exchange", exchange, "--where", "offset >= 100", "--since", "2020-01-01"]
+    queue = bound_queue(exchange)
+    result = CliRunner().invoke(cli, ["pipeline", "replay", str(tmp_path), *arguments], catch_exceptions=False)
+    assert "Replayed 400 messages" in result.output
     replayed = drain(publisher, queue)
     for stream in (f"{name}/a", f"{name}=b"):
-        assert [int(body) for _, properties, body in replayed if properties.type == stream] == list(range(100, 300))
+        assert [int(body) for method, _, body in replayed if method.routing_key == stream] == list(range(100, 300))
 
     shutil.rmtree(tmp_path / "_checkpoint")
     with fails_with("has lost its _checkpoint"):
