@@ -80,6 +80,8 @@ class MemberConfig:
     password_hashing: PasswordHashing = "scrypt"
     # Whether links need TLS, at both ends. `address` is then the TLS port.
     tls_links: bool = False
+    # Where it takes AMQP over TLS, if it does.
+    tls_port: int | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_ca: Path | None = None

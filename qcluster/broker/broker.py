@@ -166,6 +166,8 @@ class Broker:
                 for member in view.members
             ],
             "absent": self.cluster.absent(),
+            "tls_links": self.config.tls_links,
+            "tls_port": self.config.tls_port,
             "links": [
                 {
                     "name": name,

@@ -41,6 +41,7 @@ def member_config(settings: Settings, identity: str, secret: bytes) -> MemberCon
         "address": _advertised_address(settings),
         "secret": secret,
         "tls_links": settings.has_tls_links,
+        "tls_port": settings.effective_tls_port() if settings.tls_cert else None,
         "segment_bytes": attrs.fields(MemberConfig).segment_bytes.default,
     }
     values = {

@@ -45,9 +45,11 @@ class Api:
         while self._connections:
             self._connections.popitem()[1].close()
 
-    def members(self) -> tuple[Endpoint, list[dict[str, Any]]]:
-        """With the member that answered."""
-        return self.failover.run(lambda each: (each, self._json(each, "/api/cluster")["members"]))
+    def cluster(self, endpoint: Endpoint) -> dict[str, Any]:
+        cluster: dict[str, Any] = self._json(endpoint, "/api/cluster")
+        if not cluster["members"]:
+            raise Unavailable("it is still starting")
+        return cluster
 
     def stream_names(self) -> list[str]:
         return [stream["name"] for stream in self.failover.run(lambda each: self._json(each, self._path()))]

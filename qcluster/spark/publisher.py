@@ -26,8 +26,8 @@ WINDOW_BYTES: Final = 256 << 10
 
 class Publisher:
     def __init__(self, target: Target, first: int = 0) -> None:
-        self._target = target
-        self._failover = Failover(target, first)
+        self._target = _with_advertised_addresses(target)
+        self._failover = Failover(self._target, first)
         self._channel: Channel | None = None
 
     def publish(self, messages: list[Outgoing]) -> None:
@@ -46,7 +46,7 @@ class Publisher:
 
     def _attempt(self, window: list[Outgoing], endpoint: Endpoint) -> None:
         """Leaves in `window` what is not confirmed."""
-        channel, self._channel = self._channel or Channel(endpoint, self._target), None
+        channel, self._channel = self._channel or _open_channel(endpoint, self._target), None
         unconfirmed = dict(enumerate(window, channel.published + 1))
         try:
             _send(channel, window)
@@ -88,16 +88,26 @@ def _await_confirms(channel: Channel, unconfirmed: dict[int, Outgoing]) -> None:
         raise Unavailable(f"it refused {len(unconfirmed)} messages, as a queue is full or out of reach")
 
 
-def amqp_target(target: Target) -> Target:
-    """Asks the cluster for its members' AMQP addresses, unless those were given."""
+def _with_advertised_addresses(target: Target) -> Target:
+    """Replaces HTTP addresses by the AMQP ones of all members, where those will do."""
     if not target.endpoints[0].is_http:
         return target
     with closing(Api(target)) as api:
-        asked, members = api.members()
+        asked, cluster = api.failover.run(lambda each: (each, api.cluster(each)))
     # A login that was meant for TLS is never sent without it.
-    scheme, key = ("amqps", "tls_address") if asked.is_secure else ("amqp", "address")
-    addresses = [member[key].rpartition(":") for member in members if member.get(key)]
-    if not addresses:
-        raise PipelineError(f"{asked} names no member's {scheme} address; put {scheme}:// addresses in the option uri")
-    found = (replace(asked, scheme=scheme, host=host.strip("[]"), port=int(port)) for host, _, port in addresses)
-    return replace(target, endpoints=tuple(found))
+    if any(each.is_secure for each in target.endpoints) and not cluster["tls_links"]:
+        return target
+    scheme = "amqps" if cluster["tls_links"] else "amqp"
+    addresses = [member["address"].rpartition(":") for member in cluster["members"]]
+    found = tuple(replace(asked, scheme=scheme, host=host.strip("[]"), port=int(port)) for host, _, port in addresses)
+    return replace(target, endpoints=found)
+
+
+def _open_channel(endpoint: Endpoint, target: Target) -> Channel:
+    if endpoint.is_http:
+        with closing(Api(target)) as api:
+            port = api.cluster(endpoint)["tls_port"]
+        if port is None:
+            raise Unavailable("it has no TLS port for AMQP; give it a --tls-cert, or put AMQP addresses in uri")
+        endpoint = replace(endpoint, scheme="amqps", port=port)
+    return Channel(endpoint, target)

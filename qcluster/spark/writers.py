@@ -12,7 +12,7 @@ from pyspark.sql.datasource import DataSourceArrowWriter, DataSourceStreamArrowW
 from qcluster.spark.endpoints import CONNECTION_OPTIONS, Target
 from qcluster.spark.errors import PipelineError
 from qcluster.spark.options import Options
-from qcluster.spark.publisher import Publisher, amqp_target
+from qcluster.spark.publisher import Publisher
 from qcluster.spark.schema import SCHEMA
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Publication:
         try:
             for batch in batches:
                 messages = encode_rows(batch.rename_columns(self.columns), self.constants, self.headers)
-                publisher = publisher or Publisher(amqp_target(self.target), task.partitionId() if task else 0)
+                publisher = publisher or Publisher(self.target, task.partitionId() if task else 0)
                 publisher.publish(messages)
         finally:
             if publisher is not None:

@@ -89,7 +89,7 @@ def test_a_batch_is_bounded_by_times(cluster, stream):
 def test_a_long_range_spans_blocks_and_partitions(cluster, publisher, name):
     declare_stream(publisher, name)
     for number in range(30):
-        publisher.basic_publish("", name, b"%d" % number + b" " * 200_000)
+        publisher.basic_publish("", name, b"%d" % number + b" " * 600_000)
     reader = source(cluster, subscribe=name, maxRecordsPerPartition=12).reader(SCHEMA)
     assert len(reader.partitions()) == 3
     assert rows_of(reader, reader.partitions()) == [(name, number, number) for number in range(30)]
@@ -182,11 +182,12 @@ def test_a_read_goes_on_when_its_member_dies(start_cluster):
     channel = cluster.channel(1)
     declare_stream(channel, "events")
     for number in range(20):
-        channel.basic_publish("", "events", b"%d" % number + b" " * 200_000)
+        channel.basic_publish("", "events", b"%d" % number + b" " * 1_000_000)
     reader = source(cluster, subscribe="events").reader(SCHEMA)
     batches = reader.read(reader.partitions()[0])
     offsets = next(batches)["offset"].to_pylist()
-    assert len(offsets) < 20
+    # More is left than the one block that is fetched ahead.
+    assert len(offsets) < 8
     cluster[0].kill()
     assert offsets + [offset for batch in batches for offset in batch["offset"].to_pylist()] == list(range(20))
 

@@ -17,8 +17,8 @@ from qcluster.topology.entities import describe
 from qcluster.wire.message import RECORDS_MEDIA_TYPE
 from qcluster.wire.methods import QueueBind, QueueDeclare
 
-# Copying this much holds the loop for about a millisecond.
-READ_BYTES: Final = 1 << 20
+# Copying this much holds the loop for a few milliseconds.
+READ_BYTES: Final = 4 << 20
 MAX_NUMBER: Final = 2**62
 
 
