@@ -23,6 +23,8 @@ HOT_MODULES = [
     "qcluster/cluster/handover.py",
     "qcluster/cluster/dealing.py",
     "qcluster/cluster/relay.py",
+    "qcluster/federation/forwarder.py",
+    "qcluster/federation/stamper.py",
     *sorted(str(path) for path in Path("qcluster/queues").glob("[!_]*.py")),
     *(f"qcluster/storage/{name}.py" for name in STORAGE),
     "qcluster/wire/message.py",

@@ -75,6 +75,7 @@ class Handshake(Handler):
         properties = {
             "product": "qcluster",
             "version": __version__,
+            "cluster_name": self._broker.administration.cluster_name,
             "platform": f"Python {platform.python_version()}",
             "capabilities": dict.fromkeys(CAPABILITIES, True),
         }

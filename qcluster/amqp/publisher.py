@@ -72,7 +72,7 @@ class Publisher:
         """`method` is the payload of the Basic.Publish frame."""
         scan = self._scan
         scan.scan(properties)
-        route = None if scan.has_routing_headers else self._cache.get(method)
+        route = None if scan.has_routing_headers or scan.has_hops else self._cache.get(method)
         ttl_ms = NO_TTL
         if scan.expiration_at:
             ttl_ms = envelope.parse_expiration(read_shortstr(properties, scan.expiration_at))
@@ -129,6 +129,6 @@ class Publisher:
         self._client.session.check_publish(method.exchange, keys)
         headers = envelope.read_headers(message.properties) if self._scan.headers_at else {}
         route = self._routes.find(self._vhost, method.exchange, keys, headers)
-        if not route.used_headers and len(keys) == 1:
+        if not route.used_headers and len(keys) == 1 and not self._scan.has_hops:
             self._routes.remember(self._cache, payload, route)
         return route

@@ -48,7 +48,7 @@ class Administration:
 
     @property
     def cluster_name(self) -> str:
-        """It is the same on every member. Set one before federating a lone member that is to grow."""
+        """It is the same on every member. A cluster's id starts as its founder's does, so growing keeps the name."""
         named = self._topology.get(Parameter, GLOBAL, "", "cluster_name")
         unique = self._cluster.view.cluster_id or self._cluster.config.identity
         return str(named.parsed) if named else f"qcluster-{unique[:8]}"

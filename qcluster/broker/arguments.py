@@ -7,6 +7,7 @@ from collections.abc import Callable
 from qcluster.broker.offsets import OFFSET_ARGUMENT, check_offset
 from qcluster.broker.queue_options import CLASSIC, QUORUM, STREAM, needs_home, parse_interval_ms, queue_type
 from qcluster.topology.entities import Exchange, QueueSpec, describe
+from qcluster.topology.hops import MAX_HOPS, UPSTREAM_TYPE
 from qcluster.topology.matchers import MATCHERS
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.methods import QueueDeclare
@@ -20,18 +21,18 @@ MAX_INTEGER = 2**63 - 1
 Check = Callable[[object], str | None]
 
 
-def _integer(lowest: int, highest: int = MAX_INTEGER) -> Check:
+def integer(lowest: int, highest: int = MAX_INTEGER) -> Check:
     def check(value: object) -> str | None:
         return None if type(value) is int and lowest <= value <= highest else f"an integer from {lowest} to {highest}"
 
     return check
 
 
-def _one_of(*choices: str) -> Check:
+def one_of(*choices: str) -> Check:
     return lambda value: None if value in choices else f"one of {', '.join(choices)}"
 
 
-def _name(value: object) -> str | None:
+def short_string(value: object) -> str | None:
     fits = isinstance(value, str) and len(encode_text(value)) <= MAX_SHORTSTR_BYTES
     return None if fits else f"a string of at most {MAX_SHORTSTR_BYTES} bytes"
 
@@ -41,35 +42,35 @@ def _interval(value: object) -> str | None:
     return None if is_valid else "a number with one of the units Y, M, D, h, m and s, such as 7D"
 
 
-def _boolean(value: object) -> str | None:
+def boolean(value: object) -> str | None:
     return None if isinstance(value, bool) else "a boolean"
 
 
 # A redeclare must agree on each of these. Any other argument is kept and has no effect.
 QUEUE_ARGUMENTS: dict[str, Check] = {
-    "x-queue-type": _one_of(CLASSIC, QUORUM, STREAM),
-    "x-stale-consumer": _one_of("pass-on", "hold", "discard"),
-    "x-stale-consumer-hold-ms": _integer(0, MAX_DURATION_MS),
-    "x-message-ttl": _integer(0, MAX_DURATION_MS),
-    "x-expires": _integer(1, MAX_DURATION_MS),
-    "x-dead-letter-exchange": _name,
-    "x-dead-letter-routing-key": _name,
-    "x-max-length": _integer(0),
-    "x-max-length-bytes": _integer(0),
-    "x-overflow": _one_of("drop-head", "reject-publish", "reject-publish-dlx"),
-    "x-max-priority": _integer(0, 255),
-    "x-single-active-consumer": _boolean,
-    "x-queue-placement": _one_of("spread", "single"),
-    "x-queue-mode": _one_of("default", "lazy"),
-    "x-queue-version": _integer(1, 2),
-    "x-queue-leader-locator": _one_of("client-local", "balanced"),
-    "x-queue-master-locator": _name,
-    "x-delivery-limit": _integer(-MAX_INTEGER - 1),
-    "x-dead-letter-strategy": _one_of("at-most-once", "at-least-once"),
-    "x-quorum-initial-group-size": _integer(1),
-    "x-initial-cluster-size": _integer(1),
+    "x-queue-type": one_of(CLASSIC, QUORUM, STREAM),
+    "x-stale-consumer": one_of("pass-on", "hold", "discard"),
+    "x-stale-consumer-hold-ms": integer(0, MAX_DURATION_MS),
+    "x-message-ttl": integer(0, MAX_DURATION_MS),
+    "x-expires": integer(1, MAX_DURATION_MS),
+    "x-dead-letter-exchange": short_string,
+    "x-dead-letter-routing-key": short_string,
+    "x-max-length": integer(0),
+    "x-max-length-bytes": integer(0),
+    "x-overflow": one_of("drop-head", "reject-publish", "reject-publish-dlx"),
+    "x-max-priority": integer(0, 255),
+    "x-single-active-consumer": boolean,
+    "x-queue-placement": one_of("spread", "single"),
+    "x-queue-mode": one_of("default", "lazy"),
+    "x-queue-version": integer(1, 2),
+    "x-queue-leader-locator": one_of("client-local", "balanced"),
+    "x-queue-master-locator": short_string,
+    "x-delivery-limit": integer(-MAX_INTEGER - 1),
+    "x-dead-letter-strategy": one_of("at-most-once", "at-least-once"),
+    "x-quorum-initial-group-size": integer(1),
+    "x-initial-cluster-size": integer(1),
     "x-max-age": _interval,
-    "x-stream-max-segment-size-bytes": _integer(0),
+    "x-stream-max-segment-size-bytes": integer(0),
 }
 QUEUE_DEFAULTS: Table = {"x-queue-type": "classic"}
 _ONLY_CLASSIC = {"x-max-priority", "x-queue-placement", "x-queue-mode", "x-queue-version"}
@@ -81,8 +82,8 @@ CANNOT_HONOUR = {
     QUORUM: _ONLY_CLASSIC | _ONLY_STREAM,
     STREAM: QUEUE_ARGUMENTS.keys() - _ONLY_STREAM - _ALSO_STREAM,
 }
-EXCHANGE_ARGUMENTS: dict[str, Check] = {"alternate-exchange": _name}
-CONSUMER_ARGUMENTS: dict[str, Check] = {"x-priority": _integer(-MAX_INTEGER - 1), OFFSET_ARGUMENT: check_offset}
+EXCHANGE_ARGUMENTS: dict[str, Check] = {"alternate-exchange": short_string}
+CONSUMER_ARGUMENTS: dict[str, Check] = {"x-priority": integer(-MAX_INTEGER - 1), OFFSET_ARGUMENT: check_offset}
 
 
 def check_queue(spec: QueueSpec) -> None:
@@ -121,6 +122,8 @@ def check_exchange(exchange: Exchange) -> None:
     if exchange.type not in MATCHERS:
         raise AmqpError(Reply.PRECONDITION_FAILED, f"unknown exchange type '{exchange.type}'")
     _check_all(EXCHANGE_ARGUMENTS, exchange.table, exchange)
+    if exchange.type == UPSTREAM_TYPE:
+        _check_all({MAX_HOPS: integer(0)}, {MAX_HOPS: None} | exchange.table, exchange)
 
 
 def check_consumer(arguments: Table, queue: QueueSpec) -> None:

@@ -10,9 +10,12 @@ from qcluster.broker.administration import Administration
 from qcluster.broker.catalog import Catalog
 from qcluster.broker.census import Census
 from qcluster.broker.dead_letters import DeadLetters
+from qcluster.broker.demand import Demand
 from qcluster.broker.expiry import QueueExpiry
 from qcluster.broker.gate import Gate
 from qcluster.broker.homes import Homes, rehome
+from qcluster.broker.link_board import LinkBoard
+from qcluster.broker.link_planner import LinkPlanner
 from qcluster.broker.logins import Logins
 from qcluster.broker.meters import Meters
 from qcluster.broker.private import PrivateQueues
@@ -83,6 +86,9 @@ class Broker:
         self.usage = Usage(self.cluster)
         self.administration = Administration(self.cluster, self.catalog, self.replicated)
         self.tracing = Tracing(self)
+        self.demand = Demand(traffic, self.catalog, self.subscriptions)
+        self.link_board = LinkBoard(self.cluster)
+        LinkPlanner(self.cluster, self.administration)
         Homes(self.cluster, self.catalog, relays)
         DeadLetters(loop, self.catalog, self.routes)
         Restamper(self.cluster, self.catalog, self.private)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from typing import TypeVar
 
 import attrs
 
@@ -17,10 +18,12 @@ from qcluster.cluster.lane import Lane
 from qcluster.cluster.relay import Relays
 from qcluster.cluster.view import View
 from qcluster.topology import roster
-from qcluster.topology.entities import Home, QueueSpec, RosterEntry
+from qcluster.topology.entities import Home, LinkHome, QueueSpec, RosterEntry
 from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit
 from qcluster.topology.topology import Update
+
+H = TypeVar("H", Home, LinkHome)
 
 
 def wants_home(spec: QueueSpec, policies: Policies) -> bool:
@@ -28,7 +31,7 @@ def wants_home(spec: QueueSpec, policies: Policies) -> bool:
     return is_homed(with_policy(own, policies.for_queue(spec.vhost, spec.name, queue_type(own))))
 
 
-def rehome(homes: Iterable[Home], entries: Iterable[RosterEntry], listed: list[str]) -> list[Home]:
+def rehome(homes: Iterable[H], entries: Iterable[RosterEntry], listed: list[str]) -> list[H]:
     """New homes for those whose member has gone or is going, spread over the members with the fewest."""
     names = roster.keepers(entries, listed) or listed
     homes = list(homes)

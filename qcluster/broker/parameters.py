@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 
+from qcluster.broker import upstreams
 from qcluster.topology.entities import Parameter
 from qcluster.topology.patterns import pattern_of
 from qcluster.topology.topology import Topology
@@ -65,6 +66,10 @@ def _check_trace(name: str, value: Any) -> None:
 COMPONENTS: dict[str, Component] = {
     # A trace shows queues and clients whatever the permissions of whoever sets it.
     TRACE: Component(_check_trace, is_administrators=True),
+    upstreams.UPSTREAM: Component(upstreams.check_upstream, upstreams.without_passwords),
+    upstreams.UPSTREAM_SET: Component(upstreams.check_set, upstreams.without_passwords),
+    # It names the user that links publish as.
+    upstreams.LOCAL: Component(upstreams.check_local, is_administrators=True),
     VHOST_LIMITS: Component(partial(_check_limits, VHOST_LIMITS), is_administrators=True),
 }
 # Those of the whole cluster. A user's limits bear the user's name.

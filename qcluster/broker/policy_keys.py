@@ -6,6 +6,7 @@ from typing import Any
 
 from qcluster.broker.arguments import CANNOT_HONOUR, EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, Check
 from qcluster.broker.queue_options import queue_type
+from qcluster.broker.upstreams import POLICY_KEYS as FEDERATION_KEYS
 from qcluster.topology.policies import AppliedPolicy, stricter
 from qcluster.wire.tables import Table
 
@@ -57,6 +58,7 @@ def _propagation(value: object) -> str | None:
 KEYS: dict[str, Check] = {
     **{key: QUEUE_ARGUMENTS[f"x-{key}"] for key in _QUEUE_KEYS},
     **EXCHANGE_ARGUMENTS,
+    **FEDERATION_KEYS,
     "propagation": _propagation,
 }
 OPERATOR_KEYS = frozenset({"message-ttl", "expires", "max-length", "max-length-bytes", "overflow", "delivery-limit"})
@@ -74,6 +76,8 @@ def check_definition(definition: dict[str, Any], is_operator: bool) -> None:
             raise ValueError(f"{key!r} is not one of {', '.join(sorted(known))}")
         if expected := KEYS[key](value):
             raise ValueError(f"{key!r} must be {expected}")
+    if len(chosen := [key for key in FEDERATION_KEYS if key in definition]) > 1:
+        raise ValueError(f"{chosen[0]!r} and {chosen[1]!r} exclude each other")
 
 
 def with_policy(arguments: Table, policy: AppliedPolicy) -> Table:

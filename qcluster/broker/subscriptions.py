@@ -79,6 +79,8 @@ class Subscription:
 
 class Subscriptions:
     def __init__(self, cluster: Cluster, catalog: Catalog, dealing: Dealing, private: PrivateQueues) -> None:
+        # After a queue has gained or lost a consumer, on any member.
+        self.watchers: dict[QueueRecord, list[Callable[[], None]]] = {}
         self._cluster = cluster
         self._traffic = cluster.traffic
         self._me = cluster.config.name
@@ -143,6 +145,9 @@ class Subscriptions:
             self._traffic.broadcast(owned(record, BasicCancel(str(subscription.registration.id))))
         return [] if subscription.is_bid else self._consumer_left(record)
 
+    def local(self, record: QueueRecord) -> list[Subscription]:
+        return list(self._local.get(record, ()))
+
     def apply(self, lane: Lane, envelope: Owned, method: BasicConsume | BasicCancel) -> Method | None:
         """Follow another member's change. Returns the answer to a bid."""
         record = self._catalog.with_id(envelope.queue)
@@ -156,6 +161,7 @@ class Subscriptions:
             return None
         record.consumers[key] = Registration(*key, method.exclusive, rank_of(method.arguments["x-priority"]))
         self._elect(record)
+        self._tell_watchers(record)
         if method.exclusive:
             for rival in self._local.get(record, ()):
                 if not rival.is_bid or self._me < lane.name:
@@ -177,6 +183,11 @@ class Subscriptions:
         if not record.owner and record.group is None:
             record.engine.holder.note_use()
             self._dealing.invite_holders(record.engine)
+        self._tell_watchers(record)
+
+    def _tell_watchers(self, record: QueueRecord) -> None:
+        for watcher in self.watchers.get(record, ()):
+            watcher()
 
     def _elect(self, record: QueueRecord) -> None:
         """Every member picks the single active consumer by one rule. The home's pick of a member is what counts."""
@@ -208,6 +219,7 @@ class Subscriptions:
     def _consumer_left(self, record: QueueRecord, may_delete: bool = True) -> list[Pending[None]]:
         record.used_at = self._cluster.loop.now
         self._elect(record)
+        self._tell_watchers(record)
         if record.consumers or not record.spec.auto_delete or not may_delete:
             return []
         if record.owner:

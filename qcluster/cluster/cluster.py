@@ -123,6 +123,8 @@ class Cluster(MeshOwner):
                 f"the data directories of '{name}' and '{self.config.name}' belong to different clusters; "
                 "a member joins with an empty one",
             )
+        if hello.holds_data and not mine:
+            self.membership.lone_holders.add(hello.member["identity"])
 
     def invited(self) -> None:
         self.on_invitation()

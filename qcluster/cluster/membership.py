@@ -28,6 +28,8 @@ class Membership(Batcher):
     def __init__(self, mesh: Mesh, detector: Detector, cluster_id: str, on_view: Callable[[View, View], None]) -> None:
         super().__init__(mesh.loop)
         self.view = View(cluster_id=cluster_id)
+        # The identities of members that have said that they hold data and belong to no cluster yet.
+        self.lone_holders: set[str] = set()
         self.seeker = Seeker(mesh)
         self.is_leaving = False
         self._mesh = mesh
@@ -130,8 +132,13 @@ class Membership(Batcher):
         elif lost or self._is_outbid():
             self._install(attrs.evolve(view, epoch=self._next_epoch(remaining), members=remaining), why or "renumbered")
         elif (theirs := self._doorkeeper.next_admitted()) is not None:
-            cluster_id = view.cluster_id or theirs.cluster_id or self.loop.new_id()
+            cluster_id = view.cluster_id or theirs.cluster_id or self._new_cluster_id(theirs)
             self._lead(view.members + theirs.members, f"admitted {', '.join(theirs.names)}", cluster_id)
+
+    def _new_cluster_id(self, theirs: View) -> str:
+        """It starts as the identity of the member that has been in use, since a cluster is named after that."""
+        founder = next((each for each in theirs.members if each.identity in self.lone_holders), self._mesh.me)
+        return founder.identity[:8] + self.loop.new_id()
 
     def _has_list_without_me(self, member: Member) -> bool:
         if self._detector.unreachable(member):

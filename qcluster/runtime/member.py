@@ -20,6 +20,7 @@ from qcluster.admin.provision import Provisions, provision
 from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
 from qcluster.config import MemberConfig
+from qcluster.federation.links import Links
 from qcluster.http.api import accept as accept_http
 from qcluster.runtime import process
 from qcluster.runtime.data_dir import open_data_dir
@@ -92,6 +93,7 @@ async def _run(
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             edge.turn(provision, broker, launch.provisions)
             reports.serve(broker, Machine(edge.loop, launch.data_dir, launch.listeners).describe)
+            edge.turn(Links, broker)
             edge.turn(broker.start)
             ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": partial(accept_http, edge.loop, broker)})
             process.calm_garbage_collector()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from typing import Any, ClassVar
 
@@ -254,6 +255,36 @@ class Home(Entity):
 
 
 @attrs.frozen
+class LinkHome(Entity):
+    """A federation link, and the member that runs it."""
+
+    KIND = "link-home"
+    vhost: str
+    # "exchange" or "queue", and the name of the one that is federated.
+    type: str
+    name: str
+    upstream: str
+    # The exchange or queue that it takes from there.
+    source: str
+    # JSON, which may hold passwords. It is kept here so that it outlasts the parameters that it came from.
+    settings: str = attrs.field(repr=False)
+    member: str = ""
+    # No policy asks for it any more, and it has yet to remove what it made upstream.
+    is_retired: bool = False
+
+    @property
+    def key(self) -> Key:
+        return (self.KIND, self.vhost, self.type, self.name, self.upstream, self.source)
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(to_json(self.key).encode()).hexdigest()[:16]
+
+    def __str__(self) -> str:
+        return f"the link of {describe(self.type, self.vhost, self.name)} from upstream '{self.upstream}'"
+
+
+@attrs.frozen
 class Sweep(Entity):
     """Its stamp is that of the last removal of what was not durable, after a start of the whole cluster."""
 
@@ -266,7 +297,8 @@ class Sweep(Entity):
 
 _ACCESS = (VirtualHost, User, Permission, TopicPermission, Birth)
 KINDS: dict[str, type[Entity]] = {
-    kind.KIND: kind for kind in (*_ACCESS, Policy, Parameter, RosterEntry, Exchange, QueueSpec, Binding, Home, Sweep)
+    kind.KIND: kind
+    for kind in (*_ACCESS, Policy, Parameter, RosterEntry, Exchange, QueueSpec, Binding, Home, LinkHome, Sweep)
 }
 
 

@@ -6,6 +6,7 @@ Dicts stand in for sets, so that the order of results is the same in every run.
 from __future__ import annotations
 
 from qcluster.topology.entities import Binding
+from qcluster.topology.hops import BOUND_FROM, UPSTREAM_TYPE
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.tables import Table, decode_table
 from qcluster.wire.text import encode_text
@@ -119,6 +120,7 @@ class HeadersMatcher(Matcher):
     def add(self, binding: Binding) -> None:
         arguments = decode_table(binding.arguments)
         mode = str(arguments.pop("x-match", "all"))
+        arguments.pop(BOUND_FROM, None)
         if not mode.endswith("-with-x"):
             arguments = {name: value for name, value in arguments.items() if not name.startswith("x-")}
         self._rules[binding] = (mode.startswith("any"), arguments)
@@ -160,4 +162,6 @@ MATCHERS: dict[str, type[Matcher]] = {
     "fanout": FanoutMatcher,
     "topic": TopicMatcher,
     "headers": HeadersMatcher,
+    # The router applies its hop rule first.
+    UPSTREAM_TYPE: FanoutMatcher,
 }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from qcluster.topology.entities import Binding, Exchange, Key, QueueSpec
+from qcluster.topology.hops import RECEIVED_FROM, UPSTREAM_TYPE, HopRule
 from qcluster.topology.matchers import MATCHERS, Matcher
 from qcluster.topology.policies import Policies
 from qcluster.wire.tables import Table
@@ -15,7 +16,7 @@ from qcluster.wire.tables import Table
 @attrs.define
 class Destinations:
     queues: dict[Key, None] = attrs.Factory(dict)
-    # Whether a message with other headers could have gone elsewhere.
+    # Whether a message with other headers could have gone elsewhere. RECEIVED_FROM always can make it do so.
     used_headers: bool = False
 
 
@@ -24,12 +25,15 @@ class _Node:
     exchange: Exchange
     matcher: Matcher
     alternate: str
+    hop_rule: HopRule | None
 
 
 class Router:
     """A binding may arrive before its ends, or outlast them for a moment. It routes only while they exist."""
 
     def __init__(self, policies: Policies) -> None:
+        # By source. Each is told of a binding, and whether it has come or gone.
+        self.watchers: dict[Key, list[Callable[[Binding, bool], None]]] = {}
         self._policies = policies
         self._nodes: dict[Key, _Node] = {}
         self._from: dict[Key, dict[Binding, None]] = {}
@@ -43,7 +47,9 @@ class Router:
         matcher = MATCHERS[exchange.type]()
         for binding in self.bindings_from(exchange.key):
             matcher.add(binding)
-        self._nodes[exchange.key] = _Node(exchange, matcher, exchange.table.get("alternate-exchange", ""))
+        arguments = exchange.table
+        hop_rule = HopRule.from_arguments(arguments) if exchange.type == UPSTREAM_TYPE else None
+        self._nodes[exchange.key] = _Node(exchange, matcher, arguments.get("alternate-exchange", ""), hop_rule)
 
     def remove_exchange(self, exchange: Exchange) -> None:
         del self._nodes[exchange.key]
@@ -67,6 +73,8 @@ class Router:
         self._to.setdefault(binding.destination_key, {})[binding] = None
         if node := self._nodes.get(binding.source_key):
             node.matcher.add(binding)
+        for watcher in self.watchers.get(binding.source_key, ()):
+            watcher(binding, True)
 
     def unbind(self, binding: Binding) -> None:
         if not self.has(binding):
@@ -77,6 +85,8 @@ class Router:
                 del index[key]
         if node := self._nodes.get(binding.source_key):
             node.matcher.remove(binding)
+        for watcher in self.watchers.get(binding.source_key, ()):
+            watcher(binding, False)
 
     def route(self, vhost: str, exchange: str, routing_keys: Sequence[str], headers: Table) -> Destinations:
         found = Destinations()
@@ -87,7 +97,7 @@ class Router:
                 found.queues |= {(QueueSpec.KIND, vhost, key): None for key in routing_keys}
                 continue
             node = self._nodes.get((Exchange.KIND, vhost, name))
-            if node is None:
+            if node is None or (node.hop_rule and not node.hop_rule.allows(headers.get(RECEIVED_FROM))):
                 continue
             found.used_headers |= node.exchange.type == "headers"
             bindings = [binding for key in routing_keys for binding in node.matcher.match(key, headers)]

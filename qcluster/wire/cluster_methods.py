@@ -1579,6 +1579,81 @@ class Greet(Method):
         writer.shortstr(self.group)
 
 
+class Links(Method):
+    """Asks for the LinkStates of the federation links on a member, after restarting the one with this id."""
+
+    CLASS_ID = 101
+    METHOD_ID = 120
+    NAME = "cluster.links"
+    FIELDS = __slots__ = ("restart",)
+
+    def __init__(self, restart: str = "") -> None:
+        self.restart = restart
+
+    def read_fields(self, reader: Reader) -> None:
+        self.restart = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.restart)
+
+
+class LinkStates(Method):
+    """Answers Links: a table for each link, under its id."""
+
+    CLASS_ID = 101
+    METHOD_ID = 121
+    NAME = "cluster.link-states"
+    FIELDS = __slots__ = ("states",)
+
+    def __init__(self, states: Table | None = None) -> None:
+        self.states: Table = {} if states is None else states
+
+    def read_fields(self, reader: Reader) -> None:
+        self.states = reader.table()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.table(self.states)
+
+
+class Gauge(Method):
+    """Asks for the Room that a queue has on a member."""
+
+    CLASS_ID = 101
+    METHOD_ID = 122
+    NAME = "cluster.gauge"
+    FIELDS = __slots__ = ("queue",)
+
+    def __init__(self, queue: str = "") -> None:
+        self.queue = queue
+
+    def read_fields(self, reader: Reader) -> None:
+        self.queue = reader.shortstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.queue)
+
+
+class Room(Method):
+    """Answers Gauge: how many messages the member's consumers could take, and how many wait there."""
+
+    CLASS_ID = 101
+    METHOD_ID = 123
+    NAME = "cluster.room"
+    FIELDS = __slots__ = ("free", "waiting")
+
+    def __init__(self, free: int = 0, waiting: int = 0) -> None:
+        self.free = free
+        self.waiting = waiting
+
+    def read_fields(self, reader: Reader) -> None:
+        self.free = reader.longlong()
+        self.waiting = reader.longlong()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longlong(self.free)
+        writer.longlong(self.waiting)
+
+
 METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 1): Hello,
     (101, 2): Ack,
@@ -1638,6 +1713,10 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 97): Span,
     (101, 98): Grown,
     (101, 99): Greet,
+    (101, 120): Links,
+    (101, 121): LinkStates,
+    (101, 122): Gauge,
+    (101, 123): Room,
 }
 
 

@@ -18,6 +18,16 @@ def with_number(properties: bytes, name: bytes, value: int) -> bytes:
     """`properties` must be valid."""
     if properties.find(name) >= 0:
         properties = without_header(properties, name.decode())
+    entry = BytesWriter()
+    entry.append(len(name))
+    entry.write(name)
+    entry.append(ord("l"))
+    write_i64_be(entry, value)
+    return with_entries(properties, entry.getvalue())
+
+
+def with_entries(properties: bytes, entries: bytes) -> bytes:
+    """`entries` is an encoded table without its length. `properties` must be valid, and have none of those names."""
     flags = int(read_u16_be(properties, 0))
     at = 2
     if flags & _CONTENT_TYPE:
@@ -31,12 +41,9 @@ def with_number(properties: bytes, name: bytes, value: int) -> bytes:
     if flags & _HEADERS:
         table_bytes = int(read_u32_be(properties, at))
         at += 4
-    write_u32_be(out, table_bytes + len(name) + 10)
+    write_u32_be(out, table_bytes + len(entries))
     out.write(properties[at : at + table_bytes])
-    out.append(len(name))
-    out.write(name)
-    out.append(ord("l"))
-    write_i64_be(out, value)
+    out.write(entries)
     out.write(properties[at + table_bytes :])
     return out.getvalue()
 

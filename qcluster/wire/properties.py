@@ -47,6 +47,8 @@ _PERSISTENT_MODE: Final = 2
 # The names CC and BCC with their length octets, as integers.
 _CC: Final = 0x024343
 _BCC: Final = 0x03424343
+_RECEIVED_FROM: Final = b"x-received-from"
+_RECEIVED_FROM_BYTES: Final = 15
 
 
 @final
@@ -64,6 +66,8 @@ class PropertyScan:
         self.expiration_at = 0
         self.user_id_at = 0
         self.has_routing_headers = False
+        # Whether it has crossed a federation link.
+        self.has_hops = False
 
     def scan(self, properties: bytes) -> None:
         """Validate all of `properties` and set every attribute. Unrolled, because each message passes here."""
@@ -74,6 +78,7 @@ class PropertyScan:
         if flags & _CONTENT_ENCODING:
             at += 1 + _octet(properties, at)
         self.has_routing_headers = False
+        self.has_hops = False
         self.headers_at = 0
         if flags & _HEADERS:
             self.headers_at = at
@@ -124,6 +129,8 @@ class PropertyScan:
                 head = int(read_u32_be(properties, at))
                 if head >> 8 == _CC or head == _BCC:
                     self.has_routing_headers = True
+            elif name_bytes == _RECEIVED_FROM_BYTES and properties[at + 1 : at + 1 + name_bytes] == _RECEIVED_FROM:
+                self.has_hops = True
             at = after
         return end
 

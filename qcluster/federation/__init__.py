@@ -1,0 +1,1 @@
+"""Federation: links that bring messages from other brokers, over plain AMQP."""
