@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 class Provisions:
     # A name and a password.
     administrator: tuple[str, str] | None = attrs.field(default=None, repr=False)
+    # Whether to set that user whatever the cluster holds, for an operator who is locked out.
+    resets_administrator: bool = False
     # Where they are from, and what they say.
     definitions: tuple[str, dict[str, Any]] | None = attrs.field(default=None, repr=False)
 
@@ -35,7 +37,11 @@ def provision(broker: Broker, provisions: Provisions) -> None:
 
 async def _provision(broker: Broker, provisions: Provisions) -> None:
     await broker.cluster.readiness.ready()
-    if provisions.administrator:
+    if provisions.administrator and provisions.resets_administrator:
+        name, password = provisions.administrator
+        await broker.administration.put(User(name, *await broker.logins.hash(password), ("administrator",)))
+        log.warning("reset the password and tags of %r; start without reset-admin from now on", name)
+    elif provisions.administrator:
         await _replace_guest(broker, *provisions.administrator)
     if provisions.definitions:
         source, document = provisions.definitions

@@ -30,6 +30,7 @@ from qcluster.topology.entities import (
 from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit
 from qcluster.wire.cluster_methods import Administer
+from qcluster.wire.errors import AmqpError, Reply
 
 
 def user_of(entity: Entity) -> str:
@@ -73,6 +74,7 @@ class Administration:
                     edit.puts.append(Birth(entity.key, creation))
             if entity != current:
                 edit.puts.append(entity)
+        self._check_an_administrator_stays(edit)
         self._follow_policies(edit)
         return edit
 
@@ -86,6 +88,15 @@ class Administration:
             raise refusals.no_vhost(vhost)
         if user and (User.KIND, user) not in coming and self._topology.get(User, user) is None:
             raise refusals.no_user(user)
+
+    def _check_an_administrator_stays(self, edit: Edit) -> None:
+        puts = [entity for entity in edit.puts if isinstance(entity, User)]
+        touched = {*(user.key for user in puts), *(key for key in edit.removes if key[0] == User.KIND)}
+        if not touched:
+            return
+        staying = [*puts, *(user for user in self._topology.all(User) if user.key not in touched)]
+        if not any("administrator" in user.tags for user in staying):
+            raise AmqpError(Reply.PRECONDITION_FAILED, "this would leave no user with the administrator tag")
 
     def _with_dependants(self, keys: list[Key]) -> list[Key]:
         entries = self._topology.state.entries

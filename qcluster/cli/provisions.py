@@ -17,7 +17,10 @@ from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
 def read_provisions(settings: Settings, environment: Mapping[str, str]) -> Provisions:
     path = settings.load_definitions
     definitions = (str(path), _read_definitions(path)) if path else None
-    return Provisions(administrator=_read_administrator(environment), definitions=definitions)
+    administrator = _read_administrator(environment)
+    if settings.reset_admin and administrator is None:
+        raise SettingError(f"reset-admin needs {' and '.join(ADMINISTRATOR_VARIABLES)}")
+    return Provisions(administrator=administrator, resets_administrator=settings.reset_admin, definitions=definitions)
 
 
 def _read_administrator(environment: Mapping[str, str]) -> tuple[str, str] | None:

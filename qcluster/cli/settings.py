@@ -97,6 +97,9 @@ class Settings:
         within=(1 << 20, 1 << 40),
     )
     load_definitions: Path | None = _setting(None, "FILE", "A definitions file to import at every start.")
+    reset_admin: bool = _setting(
+        False, "true|false", "Make QCLUSTER_ADMIN_USER an administrator with QCLUSTER_ADMIN_PASSWORD at this start."
+    )
     password_hashing: PasswordHashing = _setting(
         _MEMBER.password_hashing.default,
         "scrypt|sha256|sha512",

@@ -37,6 +37,7 @@ EXAMPLES = {
     "rejoin-after-leave": ("true", "true", True),
     "max-message-bytes": ("100", "100", 100),
     "load-definitions": ("/srv/definitions.json", '"/srv/definitions.json"', Path("/srv/definitions.json")),
+    "reset-admin": ("true", "true", True),
     "password-hashing": ("SHA256", '"sha256"', "sha256"),
     "tls-cert": ("/c.pem", '"/c.pem"', Path("/c.pem")),
     "tls-key": ("/k.pem", '"/k.pem"', Path("/k.pem")),

@@ -6,6 +6,8 @@ from tests.support.api import EVERYTHING
 from tests.support.clients import refused
 from tests.support.waiting import eventually
 
+RESET = {"admin_user": "guest", "admin_password": "guest", "reset_admin": "true"}
+
 
 def is_refused(log_in, *login, mentioning="403", **options):
     try:
@@ -98,3 +100,14 @@ def test_the_first_administrator_replaces_guest_once(start_cluster):
     cluster[0].restart()
     cluster.connect(0, credentials=pika.PlainCredentials("ada", "second"))
     assert "first'" not in cluster[0].log()
+
+
+@pytest.mark.qcluster_only
+def test_an_operator_cannot_be_locked_out(start_cluster):
+    cluster = start_cluster(1)
+    api = cluster.api(0)
+    for method, body in (("DELETE", None), ("PUT", {"tags": "management"})):
+        assert "no user with the administrator tag" in api.call(method, "users", "guest", json=body).json()["reason"]
+    api.put("users", "guest", password="forgotten")
+    cluster.add(join=cluster[0], **RESET)
+    assert api.get("whoami")["tags"] == ["administrator"]

@@ -114,8 +114,8 @@ class Cluster(Broker):
     def http_url(self, member: int) -> str:
         return self.members[member].http_url
 
-    def add(self, join: Member | None = None) -> Member:
-        member = Member(string.ascii_lowercase[len(self.members)], self._home, self._settings)
+    def add(self, join: Member | None = None, **settings: object) -> Member:
+        member = Member(string.ascii_lowercase[len(self.members)], self._home, self._settings | settings)
         self.members.append(member)
         member.start(join)
         return member
