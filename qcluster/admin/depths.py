@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -62,8 +63,11 @@ def node_of(broker: Broker, record: QueueRecord) -> str:
     return leader.name if leader else broker.config.name
 
 
-def report(broker: Broker, query: Query) -> Iterator[list[Any] | None]:
-    """A row for each queue that this member has anything to say about."""
+def report(broker: Broker, query: Query) -> Iterator[str | None]:
+    """A row for each queue that this member has anything to say about: its id, a space, and JSON.
+
+    Rows stay text until they are shown. As thousands of lists, they would set off the garbage collector.
+    """
     catalog, vhost = broker.catalog, query.get("vhost")
     for record in [catalog.with_id(query["id"])] if "id" in query else catalog.all():
         if record is None or vhost not in (None, record.spec.vhost):
@@ -72,17 +76,24 @@ def report(broker: Broker, query: Query) -> Iterator[list[Any] | None]:
         depth, counts = depth_of(record), record.engine.counts
         # Only its owner knows of a private queue's consumers.
         consumers = len(record.consumers) if record.owner else 0
-        yield [record.id, *depth, consumers, *stats_of(counts)] if counts.is_used or consumers or any(depth) else None
+        if counts.is_used or consumers or any(depth):
+            yield f"{record.id} {json.dumps([*depth, consumers, *stats_of(counts)])}"
+        else:
+            yield None
 
 
-def show(broker: Broker, reports: dict[str, dict[str, list[Any]]], record: QueueRecord) -> dict[str, Any]:
-    """`reports` has the rows of `report` by member and id."""
+def index(rows: list[str]) -> dict[str, str]:
+    return dict(row.split(" ", 1) for row in rows)
+
+
+def show(broker: Broker, reports: dict[str, dict[str, str]], record: QueueRecord) -> dict[str, Any]:
+    """`reports` has the `index` of each member's `report`."""
     by_member, stats = dict.fromkeys(reports, 0), []
     all_dealt = all_in_inboxes = all_bytes = 0
     all_consumers = 0 if record.owner else len(record.consumers)
     for member, rows in reports.items():
         if row := rows.get(record.id):
-            _, waiting, dealt, in_inboxes, waiting_bytes, consumers, totals, rates = row
+            waiting, dealt, in_inboxes, waiting_bytes, consumers, totals, rates = json.loads(row)
             by_member[member] = waiting + dealt
             all_dealt += dealt
             all_in_inboxes += in_inboxes

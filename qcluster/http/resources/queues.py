@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 from qcluster.admin import depths
 from qcluster.admin.fields import Fields
@@ -74,9 +73,12 @@ def queues_in_scope(broker: Broker, request: Request) -> list[QueueRecord]:
     return [record for records in by_vhost.values() for record in sorted(records, key=_name)]
 
 
-async def _reports(broker: Broker, **query: object) -> dict[str, dict[str, list[Any]]]:
-    findings = await broker.survey.ask_all("queues", **query)
-    return {member: {row[0]: row for row in rows} for member, rows in sorted(findings.by_member.items())}
+async def _reports(broker: Broker, **query: object) -> dict[str, dict[str, str]]:
+    reports = {}
+    for member, rows in sorted((await broker.survey.ask_all("queues", **query)).by_member.items()):
+        reports[member] = depths.index(rows)
+        await sleep(broker.loop, 0)
+    return reports
 
 
 def _name(record: QueueRecord) -> str:
