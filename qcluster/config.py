@@ -76,6 +76,19 @@ class MemberConfig:
     max_message_bytes: int = 16 << 20
     # Waiting messages beyond this are only on disk.
     message_memory_bytes: int = 64 << 20
+    memory_limit_bytes: int | None = None
+    disk_free_bytes: int = 50 << 20
+    max_unacked_bytes: int = 64 << 20
+    max_transaction_bytes: int = 128 << 20
+    max_connections: int = 100_000
+    max_consumers: int = 100_000
+    max_queues: int = 1_000_000
+    max_exchanges: int = 1_000_000
+    max_bindings: int = 10_000_000
+    max_handshakes: int = 10_000
+    handshake_timeout_s: float = 10.0
+    http_max_head_bytes: int = 16 << 10
+    http_max_body_bytes: int = 32 << 20
     # How new passwords are hashed.
     password_hashing: PasswordHashing = "scrypt"
     # Whether links need TLS, at both ends. `address` is then the TLS port.

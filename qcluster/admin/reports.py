@@ -55,7 +55,7 @@ class _MemberReports:
             "alarms": [broker.gate.alarm] if broker.gate.alarm else [],
             "disk_free_alarm": bool(broker.store.blocked),
             "disk_free_limit": broker.store.reserved_bytes,
-            "mem_alarm": bool(broker.gate.alarm) and not broker.store.blocked,
+            "mem_alarm": broker.gate.is_short_of_memory,
             "cluster_links": [
                 {"name": name, "peer_addr": peer.address.host, "peer_port": peer.address.port, "up": peer.is_linked}
                 | {"stats": self._rated(name, send_bytes=peer.all_sent_bytes, recv_bytes=peer.all_received_bytes)}

@@ -22,7 +22,10 @@ from qcluster.wire.methods import ChannelClose, ChannelCloseOk, ChannelOpen
 
 # The connection is not read while this much waits behind one method.
 MAX_DEFERRED_BYTES: Final = 1 << 20
-_DEFERRED_FRAME_BYTES: Final = 100
+# What a kept frame costs beyond its bytes.
+_FRAME_COST_BYTES: Final = 100
+# Channels may interleave the frames of their messages, up to so many of the largest.
+MAX_MESSAGES_ARRIVING: Final = 8
 
 # A class id and the two octets after it.
 _PUBLISH: Final = 60 << 16 | 40
@@ -133,7 +136,8 @@ class Channel:
         if size > self._client.max_message_bytes:
             raise AmqpError(
                 Reply.PRECONDITION_FAILED,
-                f"message size {size} is larger than configured max size {self._client.max_message_bytes}",
+                f"message size {size} is larger than configured max size {self._client.max_message_bytes} "
+                "(max-message-bytes)",
             )
         self._properties = data[start + _CONTENT_HEAD_BYTES : end]
         self._missing_bytes = size
@@ -144,16 +148,28 @@ class Channel:
     def _on_body(self, part: bytes) -> None:
         self._missing_bytes -= len(part)
         if self._missing_bytes > 0:
-            self._parts.append(part)
+            self._keep(part)
             return
         if self._missing_bytes < 0:
             raise AmqpError(Reply.UNEXPECTED_FRAME, "the content body is longer than its header says")
         if self._parts:
-            self._parts.append(part)
-            part = b"".join(self._parts)
-            self._parts = []
+            part = b"".join([*self._parts, part])
+            self._drop_parts()
         self._expected = METHOD
         self._publisher.publish(self._publish, self._properties, part)
+
+    def _keep(self, part: bytes) -> None:
+        client = self._client
+        self._parts.append(part)
+        client.arriving_bytes += len(part) + _FRAME_COST_BYTES
+        if client.arriving_bytes > MAX_MESSAGES_ARRIVING * max(client.max_message_bytes, MAX_DEFERRED_BYTES):
+            why = f"the unfinished messages of this connection are over {MAX_MESSAGES_ARRIVING} times max-message-bytes"
+            raise AmqpError(Reply.RESOURCE_ERROR, why)
+
+    def _drop_parts(self) -> None:
+        for part in self._parts:
+            self._client.arriving_bytes -= len(part) + _FRAME_COST_BYTES
+        self._parts = []
 
     def _unexpected(self) -> AmqpError:
         if self._expected == METHOD:
@@ -182,7 +198,7 @@ class Channel:
 
     def _defer(self, kind: int, payload: bytes) -> None:
         self._deferred.append((kind, payload))
-        self._deferred_bytes += _DEFERRED_FRAME_BYTES + len(payload)
+        self._deferred_bytes += _FRAME_COST_BYTES + len(payload)
         if self._deferred_bytes > MAX_DEFERRED_BYTES and not self._is_holding:
             self._is_holding = True
             self._client.hold()
@@ -191,7 +207,7 @@ class Channel:
         self._is_busy = False
         while self._deferred and not self._is_busy:
             kind, payload = self._deferred.popleft()
-            self._deferred_bytes -= _DEFERRED_FRAME_BYTES + len(payload)
+            self._deferred_bytes -= _FRAME_COST_BYTES + len(payload)
             self.on_frame(kind, payload, 0, len(payload))
         if not self._is_busy:
             self._became_idle()
@@ -207,7 +223,7 @@ class Channel:
         if error.closes_connection:
             self._client.fail(error, self._current >> 16, self._current & 0xFFFF)
         elif not self._is_closing:
-            self._parts = []
+            self._drop_parts()
             spawn(self.end())
             close = ChannelClose(error.code, error.text, self._current >> 16, self._current & 0xFFFF)
             self._client.send(self._number, close)

@@ -8,6 +8,7 @@ from typing import Final, final
 from qcluster.amqp.terms import Terms
 from qcluster.broker.session import Session
 from qcluster.loop.loop import Loop
+from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
 from qcluster.wire.errors import AmqpError
 from qcluster.wire.frames import METHOD, write_content, write_frame
@@ -16,6 +17,10 @@ from qcluster.wire.method import Method
 from qcluster.wire.methods import ConnectionBlocked, ConnectionUnblocked
 
 MAX_REASON_CHARACTERS: Final = 60
+# Beyond one message, so that unread deliveries alone never stop a client's input.
+MAX_UNREAD_BYTES: Final = 8 << 20
+# What a message that is kept in memory costs beyond its bytes.
+MESSAGE_OVERHEAD_BYTES: Final = 400
 
 
 @final
@@ -43,6 +48,10 @@ class Client:
         # After Connection.Close, in either direction, channels send nothing more.
         self.is_muted = False
         self.holds = 0
+        # Of all its channels: bodies that have begun to arrive, and publishes that wait for a commit.
+        self.arriving_bytes = 0
+        self.uncommitted_bytes = 0
+        self._caught_up: Pending[None] | None = None
         self._resume = resume
         self._wants_blocked_notice = terms.has_capability("connection.blocked")
         self._is_at_gate = False
@@ -53,11 +62,17 @@ class Client:
         if not self.is_muted:
             write_frame(self.socket.out, METHOD, channel, self.dialect.encode(method))
             self.socket.touch()
+            self._limit_unread()
 
     def send_with_content(self, channel: int, method: Method, message: Message) -> None:
         if not self.is_muted:
             self.send(channel, method)
             write_content(self.socket.out, channel, message.properties, message.body, self.frame_max)
+            self._limit_unread()
+
+    def caught_up(self) -> Pending[None] | None:
+        """What to wait for before a large reply, if anything."""
+        return self._caught_up
 
     def is_congested(self) -> bool:
         """True until `drained`. If acks could top the socket up sooner, idle consumers would never be woken."""
@@ -66,7 +81,20 @@ class Client:
         return self._is_congested
 
     def drained(self) -> None:
+        """Also when the socket is lost."""
         self._is_congested = False
+        caught_up = self._caught_up
+        if caught_up is not None:
+            self._caught_up = None
+            caught_up.resolve(None)
+            self.release()
+
+    def _limit_unread(self) -> None:
+        """A client that asks and does not read is not listened to until it does."""
+        unread_bytes = self.socket.unsent + len(self.socket.out)
+        if unread_bytes > self.max_message_bytes + MAX_UNREAD_BYTES and self._caught_up is None:
+            self._caught_up = Pending(self.loop)
+            self.hold()
 
     def hold(self) -> None:
         """Take no more input until `release`."""

@@ -164,6 +164,11 @@ class Commands:
         return methods.BasicCancelOk(method.consumer_tag)
 
     async def _get(self, method: methods.BasicGet) -> Method | None:
+        while (caught_up := self._client.caught_up()) is not None:
+            await caught_up
+        if not method.no_ack and self._deliveries.is_full():
+            why = f"this channel has {self._deliveries.unacked_bytes} bytes unacknowledged (max-unacked-bytes)"
+            raise AmqpError(Reply.PRECONDITION_FAILED, why)
         fetched = await self._session.get(self._queue_name(method.queue))
         if fetched is None:
             self._deliveries.counts.found_empty()
@@ -208,7 +213,7 @@ class Commands:
 
     async def _commit(self, method: methods.TxCommit) -> Method:
         transaction = self._transaction()
-        self._publisher.transaction = Transaction()
+        self._publisher.renew_transaction()
         accepted: Pending[bool] = Pending(self._client.loop)
         receipt = AwaitedReceipt(accepted)
         for route, message, is_mandatory in transaction.publishes:
@@ -238,7 +243,7 @@ class Commands:
         if self._publisher.transaction is not None:
             for deliveries, _ in self._publisher.transaction.settlements:
                 self._deliveries.put_back(deliveries)
-            self._publisher.transaction = Transaction()
+            self._publisher.renew_transaction()
 
 
 def _clean(name: str) -> str:

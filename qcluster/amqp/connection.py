@@ -78,6 +78,7 @@ class Connection(Handler):
 
     def _abandon(self) -> None:
         self._client.is_muted = self._is_gone = True
+        self._client.drained()
         self._set_timer(None)
         if not self._is_ending:
             self._is_ending = True

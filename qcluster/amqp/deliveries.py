@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import final
+import logging
+from typing import Final, final
 
-from qcluster.amqp.client import Client
+from qcluster.amqp.client import MESSAGE_OVERHEAD_BYTES, Client
 from qcluster.broker.clients import ConsumerState
 from qcluster.broker.subscriptions import Subscription
 from qcluster.queues.consumers import Consumer
@@ -18,15 +19,28 @@ from qcluster.wire.frames import write_content, write_deliver
 from qcluster.wire.message import Message
 from qcluster.wire.methods import BasicCancel
 
+log = logging.getLogger(__name__)
+
+# What a channel may have unacknowledged during a memory alarm.
+SCARCE_BYTES: Final = 1 << 20
+
 
 @final
 class Delivery:
     def __init__(
-        self, tag: int, inbox: Inbox, seq: int, consumer: ChannelConsumer | None, queue_counts: Counts, trace_id: str
+        self,
+        tag: int,
+        inbox: Inbox,
+        message: Message,
+        consumer: ChannelConsumer | None,
+        queue_counts: Counts,
+        trace_id: str,
     ) -> None:
         self.tag = tag
         self.inbox = inbox
-        self.seq = seq
+        self.seq = message.seq
+        # Its holder keeps it in memory until it is settled.
+        self.size = message.size() + MESSAGE_OVERHEAD_BYTES
         self.consumer = consumer
         self.queue_counts = queue_counts
         self.trace_id = trace_id
@@ -47,7 +61,37 @@ class Deliveries:
         self.unacked: dict[int, Delivery] = {}
         # Cancel notices that wait for the reply to the method in progress, which may be the delete itself.
         self.postponed_cancels: list[str] | None = None
+        self.unacked_bytes = 0
         self._lowest_tag = 1
+        self._max_bytes: int = client.session.config.max_unacked_bytes
+        self._gate = client.session.gate
+        self._was_full = False
+        self._has_warned = False
+        self._awaits_memory = False
+
+    def is_full(self) -> bool:
+        return self.unacked_bytes >= self._max_bytes
+
+    def must_wait(self) -> bool:
+        """Whether deliveries pause until something is settled, or a memory alarm ends."""
+        if self.is_full():
+            if not self._has_warned:
+                self._has_warned = True
+                socket = self.client.socket
+                why = "has too much unacknowledged (max-unacked-bytes), and gets no more until it acknowledges"
+                log.warning("channel %d of the connection from %s:%d %s", self.channel, socket.host, socket.port, why)
+        elif self._gate.is_short_of_memory and self.unacked_bytes >= SCARCE_BYTES:
+            if not self._awaits_memory:
+                self._awaits_memory = True
+                self._gate.when_changed(self._gate_changed)
+        else:
+            return False
+        self._was_full = True
+        return True
+
+    def _gate_changed(self) -> None:
+        self._awaits_memory = False
+        self.wake_all()
 
     def set_prefetch(self, count: int, is_global: bool) -> None:
         if is_global:
@@ -80,7 +124,9 @@ class Deliveries:
         if no_ack:
             inbox.settle(message.seq, ACKED)
         else:
-            self.unacked[self.last_tag] = Delivery(self.last_tag, inbox, message.seq, consumer, queue_counts, trace_id)
+            delivery = Delivery(self.last_tag, inbox, message, consumer, queue_counts, trace_id)
+            self.unacked[self.last_tag] = delivery
+            self.unacked_bytes += delivery.size
         return self.last_tag
 
     def take(self, tag: int, multiple: bool) -> list[Delivery]:
@@ -115,7 +161,8 @@ class Deliveries:
             self._lowest_tag = min(self._lowest_tag, delivery.tag)
 
     def settle(self, deliveries: list[Delivery], outcome: int) -> None:
-        if self.channel_prefetch:
+        if self.channel_prefetch or self._was_full:
+            self._was_full = False
             # Before settling, which would schedule the queues that were just served ahead of the others.
             self.wake_all()
         if outcome == ACKED:
@@ -123,6 +170,7 @@ class Deliveries:
         woken: ChannelConsumer | None = None
         for delivery in deliveries:
             delivery.inbox.settle(delivery.seq, outcome)
+            self.unacked_bytes -= delivery.size
             if outcome == ACKED:
                 delivery.queue_counts.acked(1)
             tap = delivery.inbox.queue.tap
@@ -179,6 +227,8 @@ class ChannelConsumer(Consumer):
             return 0
         room = MAX_GRANT_MESSAGES
         if not self._no_ack:
+            if self._deliveries.must_wait():
+                return 0
             if self.prefetch:
                 room = self.prefetch - self.unacked
             if self._deliveries.channel_prefetch:

@@ -22,7 +22,6 @@ from qcluster.wire.text import MAX_SHORTSTR_BYTES
 
 log = logging.getLogger(__name__)
 
-HANDSHAKE_TIMEOUT_S = 10.0
 MIN_FRAME_MAX = 4096
 CAPABILITIES = (
     "publisher_confirms",
@@ -51,7 +50,7 @@ class Handshake(Handler):
         self._terms = Terms(DIALECTS[PROTOCOL_HEADER], broker.config.max_message_bytes)
         self._expected: type[Method] | None = methods.ConnectionStartOk
         self._verdict: Pending[bool] | None = None
-        self._deadline = broker.loop.call_later(HANDSHAKE_TIMEOUT_S, socket.close)
+        broker.lobby.enter(socket)
 
     def received(self, data: bytes) -> None:
         if missing := len(PROTOCOL_HEADER) - len(self._header):
@@ -63,7 +62,7 @@ class Handshake(Handler):
         self._process()
 
     def lost(self, reason: str, refused: bool) -> None:
-        self._deadline.cancel()
+        self._broker.lobby.leave(self._socket)
         self._expected = None
 
     def _greet(self) -> None:
@@ -206,7 +205,7 @@ class Handshake(Handler):
         return ",".join(hosts)
 
     def _hand_over(self) -> bytes:
-        self._deadline.cancel()
+        self._broker.lobby.leave(self._socket)
         self._expected = None
         return self._reader.take_rest()
 

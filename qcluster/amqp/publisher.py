@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from qcluster.amqp.client import Client
+from qcluster.amqp.client import MESSAGE_OVERHEAD_BYTES, Client
 from qcluster.amqp.transaction import Transaction
 from qcluster.broker import envelope, reply_to
 from qcluster.broker.routes import Route
@@ -63,6 +63,11 @@ class Publisher:
         if self.confirms is None:
             self.confirms = ChannelConfirms(self._client, self._channel, self._counts)
 
+    def renew_transaction(self) -> None:
+        if self.transaction is not None:
+            self._client.uncommitted_bytes -= self.transaction.size
+        self.transaction = Transaction()
+
     def close(self) -> None:
         if self.confirms is not None:
             self.confirms.flush()
@@ -88,6 +93,7 @@ class Publisher:
         is_mandatory = method[len(method) - 1] & 1 != 0
         confirms = self.confirms
         if self.transaction is not None:
+            self._charge(self.transaction, message)
             self.transaction.publishes.append((route, message, is_mandatory))
         elif confirms is not None and route.needs_receipt(message):
             receipt = confirms.issue()
@@ -110,6 +116,15 @@ class Publisher:
             exhausted.when_credited(self._client.release)
         if self._gate.is_closed:
             self._client.wait_at_gate()
+
+    def _charge(self, transaction: Transaction, message: Message) -> None:
+        size = message.size() + MESSAGE_OVERHEAD_BYTES
+        transaction.size += size
+        self._client.uncommitted_bytes += size
+        limit: int = self._client.session.config.max_transaction_bytes
+        if self._client.uncommitted_bytes > limit:
+            why = f"this connection has over {limit} bytes uncommitted (max-transaction-bytes)"
+            raise AmqpError(Reply.PRECONDITION_FAILED, why)
 
     def _with_reply_address(self, properties: bytes) -> bytes:
         if not self.reply_address:

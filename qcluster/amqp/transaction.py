@@ -14,4 +14,5 @@ class Transaction:
     def __init__(self) -> None:
         # Each with whether it is mandatory. They were routed when they were published.
         self.publishes: list[tuple[Route, Message, bool]] = []
+        self.size = 0
         self.settlements: list[tuple[list[Delivery], int]] = []

@@ -16,6 +16,7 @@ from qcluster.broker.gate import Gate
 from qcluster.broker.homes import Homes, rehome
 from qcluster.broker.link_board import LinkBoard
 from qcluster.broker.link_planner import LinkPlanner
+from qcluster.broker.lobby import Lobby
 from qcluster.broker.logins import Logins
 from qcluster.broker.meters import Meters
 from qcluster.broker.private import PrivateQueues
@@ -64,7 +65,7 @@ class Broker:
         self.sessions: dict[Session, None] = {}
         self.is_provisioning = False
         self.topology = Topology()
-        self.store = MessageStore(loop, disk, config.message_memory_bytes, config.segment_bytes)
+        self.store = MessageStore(loop, disk, config.message_memory_bytes, config.segment_bytes, config.disk_free_bytes)
         self.gate = Gate(self.store)
         self.catalog = Catalog(loop, self.topology, self.store)
         self.cluster = Cluster(loop, config, self.topology, topology_file, self)
@@ -74,7 +75,11 @@ class Broker:
         relays = Relays(traffic, self.catalog.engines)
         self.groups = Groups(self.cluster, self.store, dealing)
         self.replicated = ReplicatedQueues(self.cluster, self.catalog, self.groups)
-        self.rules = Rules(loop, self.topology, self.catalog, self.replicated)
+        self.gate.on_change.append(lambda gate: relays.set_held(gate.is_closed))
+        self.gate.on_change.append(lambda gate: self.groups.set_short_of_memory(gate.is_short_of_memory))
+        relays.set_held(self.gate.is_closed)
+        self.lobby = Lobby(loop, config)
+        self.rules = Rules(loop, config, self.topology, self.catalog, self.replicated)
         self.meters = Meters(self.cluster, self.catalog)
         self.routes = Routes(config.name, self.topology.router, self.catalog, relays, self.meters, Ids(loop))
         self.private = PrivateQueues(self.cluster, self.catalog, self.routes)

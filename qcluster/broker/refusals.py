@@ -23,6 +23,11 @@ def too_many_queues(spec: QueueSpec, limit: int) -> AmqpError:
     return AmqpError(Reply.PRECONDITION_FAILED, f"cannot declare queue '{spec.name}': {why}")
 
 
+def check_room(count: int, limit: int, things: str, place: str, code: Reply = Reply.PRECONDITION_FAILED) -> None:
+    if count >= limit:
+        raise AmqpError(code, f"{place} has reached its limit of {limit} {things} (max-{things})")
+
+
 def locked(vhost: str, name: str) -> AmqpError:
     return AmqpError(
         Reply.RESOURCE_LOCKED,

@@ -11,6 +11,7 @@ from qcluster.broker.homes import wants_home
 from qcluster.broker.parameters import VHOST_LIMITS, limit_of
 from qcluster.broker.queue_options import CLASSIC, queue_type
 from qcluster.broker.replicated import ReplicatedQueues
+from qcluster.config import MemberConfig
 from qcluster.loop.loop import Loop
 from qcluster.topology.entities import Binding, Entity, Exchange, Home, Key, QueueSpec, VirtualHost, describe
 from qcluster.topology.matchers import check_headers_binding
@@ -54,8 +55,11 @@ def binding_of(vhost: str, method: BindMethod, private_id: str = "") -> Binding:
 
 
 class Rules:
-    def __init__(self, loop: Loop, topology: Topology, catalog: Catalog, replicated: ReplicatedQueues) -> None:
+    def __init__(
+        self, loop: Loop, config: MemberConfig, topology: Topology, catalog: Catalog, replicated: ReplicatedQueues
+    ) -> None:
         self._loop = loop
+        self._config = config
         self._topology = topology
         self._router = topology.router
         self._catalog = catalog
@@ -97,6 +101,10 @@ class Rules:
         limit = limit_of(self._topology, VHOST_LIMITS, spec.vhost, "max-queues")
         if limit is not None and self._catalog.counts[spec.vhost] >= limit:
             raise refusals.too_many_queues(spec, limit)
+        refusals.check_room(self._catalog.counts.total(), self._config.max_queues, "queues", "the cluster")
+
+    def check_binding_limit(self) -> None:
+        refusals.check_room(self._router.binding_count, self._config.max_bindings, "bindings", "the cluster")
 
     def _declare_exchange(self, vhost: str, method: methods.ExchangeDeclare) -> Edit:
         exchange = exchange_of(vhost, method)
@@ -108,6 +116,7 @@ class Rules:
             return Edit()
         if exchange.name.startswith(RESERVED_PREFIX):
             raise refusals.reserved_name("exchange", exchange.name)
+        refusals.check_room(self._topology.count(Exchange), self._config.max_exchanges, "exchanges", "the cluster")
         return Edit([exchange])
 
     def _delete_exchange(self, vhost: str, method: methods.ExchangeDelete) -> Edit:
@@ -181,7 +190,10 @@ class Rules:
             raise refusals.not_found("queue", binding.vhost, binding.destination)
         elif record.owner:
             raise refusals.locked(binding.vhost, binding.destination)
-        return Edit() if self._router.has(binding) else Edit([binding])
+        if self._router.has(binding):
+            return Edit()
+        self.check_binding_limit()
+        return Edit([binding])
 
     def _unbind(self, binding: Binding) -> Edit:
         _refuse_default_exchange(binding)

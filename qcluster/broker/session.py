@@ -52,6 +52,7 @@ class Session:
         self.evict = evict
         self.routes = broker.routes
         self.gate = broker.gate
+        self.config = broker.config
         # A front end counts its messages here, or in a `Counts` of which this is the whole.
         self.counts = broker.meters.of_vhost(self.vhost)
         self.introduction: Introduction | None = None
@@ -178,6 +179,8 @@ class Session:
         self.rights.check_change(method)
         binding = binding_of(self.vhost, method, record.id)
         self._broker.rules.check_source(binding)
+        if not self._broker.topology.router.has(binding):
+            self._broker.rules.check_binding_limit()
         self._broker.private.bind(record, binding)
         await self._traffic.propagate(self._propagation(method))
 
@@ -228,6 +231,7 @@ class Session:
             self.rights.check_read("queue", method.queue)
         record = self._queue(method.queue)
         check_consumer(method.arguments, record.spec)
+        refusals.check_room(len(self._subscriptions), self.config.max_consumers, "consumers", "this connection")
         if reply_to.is_address(method.queue) and record.consumers:
             raise AmqpError(Reply.PRECONDITION_FAILED, f"only the channel that made {record.spec} may consume from it")
         consumer.rank = rank_of(method.arguments.get("x-priority", 0))

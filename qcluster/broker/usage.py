@@ -7,6 +7,7 @@ members within one link's delay can pass it.
 from __future__ import annotations
 
 from qcluster.broker.parameters import USER_LIMITS, VHOST_LIMITS, limit_of
+from qcluster.broker.refusals import check_room
 from qcluster.cluster.cluster import Cluster
 from qcluster.cluster.lane import Lane
 from qcluster.topology.entities import Parameter
@@ -21,6 +22,7 @@ Subject = tuple[str, str, str]
 class Usage:
     def __init__(self, cluster: Cluster) -> None:
         self.connections = 0
+        self._max_connections = cluster.config.max_connections
         self._topology = cluster.topology
         self._traffic = cluster.traffic
         self._own: dict[Subject, int] = {}
@@ -32,6 +34,7 @@ class Usage:
         self._topology.watchers.append(self._follow_topology)
 
     def connect(self, user: str, vhost: str) -> None:
+        check_room(self.connections, self._max_connections, "connections", "this member", Reply.NOT_ALLOWED)
         of_vhost, of_user = _connections(user, vhost)
         self._check(of_vhost, f"access to vhost '{vhost}' refused for user '{user}': connection limit")
         self._check(of_user, f"connection refused for user '{user}': user connection limit")

@@ -96,6 +96,63 @@ class Settings:
         "Memory for waiting messages. The rest are only on disk.",
         within=(1 << 20, 1 << 40),
     )
+    memory_limit_bytes: int | None = _setting(
+        _MEMBER.memory_limit_bytes.default,
+        "BYTES",
+        "Publishers wait above this much memory. Default: 60% of the machine or cgroup.",
+        within=(32 << 20, 1 << 50),
+    )
+    disk_free_bytes: int = _setting(
+        _MEMBER.disk_free_bytes.default,
+        "BYTES",
+        "Publishers wait with less free disk space than this.",
+        within=(48 << 20, 1 << 60),
+    )
+    max_unacked_bytes: int = _setting(
+        _MEMBER.max_unacked_bytes.default,
+        "BYTES",
+        "A channel gets no more deliveries while this much is unacknowledged.",
+        within=(1 << 10, 1 << 50),
+    )
+    max_transaction_bytes: int = _setting(
+        _MEMBER.max_transaction_bytes.default,
+        "BYTES",
+        "The most that one connection may have uncommitted.",
+        within=(1 << 10, 1 << 50),
+    )
+    max_connections: int = _setting(
+        _MEMBER.max_connections.default, "COUNT", "The most client connections on one member.", within=(1, 1 << 30)
+    )
+    max_consumers: int = _setting(
+        _MEMBER.max_consumers.default, "COUNT", "The most consumers on one connection.", within=(1, 1 << 30)
+    )
+    max_queues: int = _setting(
+        _MEMBER.max_queues.default, "COUNT", "The most queues in the cluster.", within=(1, 1 << 30)
+    )
+    max_exchanges: int = _setting(
+        _MEMBER.max_exchanges.default, "COUNT", "The most declared exchanges in the cluster.", within=(1, 1 << 30)
+    )
+    max_bindings: int = _setting(
+        _MEMBER.max_bindings.default, "COUNT", "The most bindings in the cluster.", within=(1, 1 << 30)
+    )
+    max_handshakes: int = _setting(
+        _MEMBER.max_handshakes.default,
+        "COUNT",
+        "The most connections that have yet to log in. The oldest is closed for a new one.",
+        within=(1, 1 << 30),
+    )
+    handshake_timeout_s: float = _setting(
+        _MEMBER.handshake_timeout_s.default, "SECONDS", "How long a connection may take to log in.", within=(0.1, 3600)
+    )
+    http_max_head_bytes: int = _setting(
+        _MEMBER.http_max_head_bytes.default,
+        "BYTES",
+        "The largest path and headers of an HTTP request.",
+        within=(1 << 10, 1 << 24),
+    )
+    http_max_body_bytes: int = _setting(
+        _MEMBER.http_max_body_bytes.default, "BYTES", "The largest body of an HTTP request.", within=(1 << 10, 1 << 32)
+    )
     load_definitions: Path | None = _setting(None, "FILE", "A definitions file to import at every start.")
     reset_admin: bool = _setting(
         False, "true|false", "Make QCLUSTER_ADMIN_USER an administrator with QCLUSTER_ADMIN_PASSWORD at this start."

@@ -107,6 +107,8 @@ class Relays:
         self._queues = queues
         self._senders: dict[str, RelaySender] = {}
         self._confirms: dict[str, Confirms] = {}
+        self._is_held = False
+        self._held: list[Receipt] = []
         traffic.on_open.append(self._lane_opened)
         traffic.on_close.append(self._lane_closed)
         traffic.on(Relay, self._on_relay)
@@ -114,6 +116,15 @@ class Relays:
 
     def proxy(self, member: str, queue_ids: list[str], is_handover: bool = False) -> Proxy:
         return Proxy(self._senders[member], " ".join(queue_ids).encode(), is_handover)
+
+    def set_held(self, is_held: bool) -> None:
+        """A link is always read, so relays are held back by confirming none, until their senders' credit runs out."""
+        self._is_held = is_held
+        if not is_held and self._held:
+            held = self._held
+            self._held = []
+            for receipt in held:
+                receipt.release(True)
 
     def _lane_opened(self, lane: Lane) -> None:
         self._senders[lane.name] = RelaySender(lane)
@@ -128,13 +139,15 @@ class Relays:
         targets = Targets([self._queues[name] for name in relay.queues.decode().split() if name in self._queues])
         is_handover: bool = relay.handover
         for message in unpack_messages(relay.messages):
-            receipt = confirms.issue() if targets.needs_receipt(message) else None
+            receipt = confirms.issue() if self._is_held or targets.needs_receipt(message) else None
             if is_handover and targets.queues and targets.queues[0].intake is None:
                 targets.queues[0].holder.adopt(message, receipt)
             else:
                 targets.enqueue(message, receipt)
             if receipt is None:
                 confirms.accept_next()
+            elif self._is_held:
+                self._held.append(receipt)
             else:
                 receipt.release(True)
 

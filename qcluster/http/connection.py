@@ -7,6 +7,7 @@ from email.utils import formatdate
 from http import HTTPStatus
 from typing import Final
 
+import attrs
 import h11
 
 from qcluster.http.messages import HttpError, Request, Response
@@ -14,21 +15,41 @@ from qcluster.loop.loop import Loop, Timer
 from qcluster.loop.pending import spawn
 from qcluster.loop.socket import Handler, Socket
 
-MAX_HEAD_BYTES: Final = 16 << 10
-MAX_BODY_BYTES: Final = 32 << 20
+# All connections together may have this many of the largest bodies on their way in.
+MAX_BODIES_ARRIVING: Final = 2
+# A body up to this size is always taken, so that uploads cannot keep ordinary requests out.
+SMALL_BODY_BYTES: Final = 64 << 10
 # For the whole of the next request to arrive. A trickle of bytes does not extend it.
 IDLE_TIMEOUT_S: Final = 60.0
 # One read can hold thousands of chunks, and messages must not wait for them all.
 MAX_EVENTS_PER_TURN: Final = 32
 
 
+@attrs.define
+class HttpLimits:
+    """Shared by a member's connections."""
+
+    head_bytes: int
+    body_bytes: int
+    connections: int
+    arriving_bytes: int = 0
+    # The one that has waited longest for a request is first.
+    open: dict[HttpConnection, None] = attrs.Factory(dict)
+
+
 class HttpConnection(Handler):
-    def __init__(self, loop: Loop, socket: Socket, answer: Callable[[Request], Awaitable[Response]]) -> None:
+    def __init__(
+        self, loop: Loop, socket: Socket, limits: HttpLimits, answer: Callable[[Request], Awaitable[Response]]
+    ) -> None:
         super().__init__()
+        if len(limits.open) >= limits.connections:
+            next(iter(limits.open))._close()
+        limits.open[self] = None
+        self._limits = limits
         self._loop = loop
         self._socket = socket
         self._answer = answer
-        self._h11 = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
+        self._h11 = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.head_bytes)
         self._head: h11.Request | None = None
         self._body = bytearray()
         self._is_answering = False
@@ -43,8 +64,7 @@ class HttpConnection(Handler):
         self._advance()
 
     def lost(self, reason: str, refused: bool) -> None:
-        self._is_over = True
-        self._idle.cancel()
+        self._end()
 
     def _advance(self) -> None:
         """Work through what has arrived. The socket is read only when there is nothing else to do."""
@@ -69,15 +89,14 @@ class HttpConnection(Handler):
         except h11.RemoteProtocolError as error:
             status = HTTPStatus(error.error_status_hint)
             if status is HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE:
-                raise _head_too_large() from None
+                raise self._head_too_large() from None
             raise HttpError(status, "bad_request", f"this is not valid HTTP/1.1: {error!s:.200}") from None
 
     def _handle(self, event: object) -> None:
         if isinstance(event, h11.Request):
             self._begin(event)
         elif isinstance(event, h11.Data):
-            self._body += event.data
-            _check_body_size(len(self._body))
+            self._take(event.data)
         elif isinstance(event, h11.EndOfMessage) and self._head is not None:
             self._idle.cancel()
             self._is_answering = True
@@ -86,9 +105,9 @@ class HttpConnection(Handler):
     def _begin(self, head: h11.Request) -> None:
         self._head = head
         # h11 limits only a head that is still incomplete.
-        if len(head.target) + sum(len(name) + len(value) for name, value in head.headers) > MAX_HEAD_BYTES:
-            raise _head_too_large()
-        _check_body_size(int(dict(head.headers).get(b"content-length", b"0")))
+        if len(head.target) + sum(len(name) + len(value) for name, value in head.headers) > self._limits.head_bytes:
+            raise self._head_too_large()
+        self._check_body_size(int(dict(head.headers).get(b"content-length", b"0")))
         if self._h11.they_are_waiting_for_100_continue:
             self._write(h11.InformationalResponse(status_code=100, reason="Continue", headers=[]))
 
@@ -124,7 +143,8 @@ class HttpConnection(Handler):
         if self._h11.our_state is h11.DONE and self._h11.their_state is h11.DONE:
             self._h11.start_next_cycle()
             self._head = None
-            self._body = bytearray()
+            self._drop_body()
+            self._limits.open[self] = self._limits.open.pop(self)
             self._idle = self._start_idle_timer()
         else:
             self._close()
@@ -142,17 +162,36 @@ class HttpConnection(Handler):
             reason = f"the request was not complete after {IDLE_TIMEOUT_S:g} s"
             self._send(HttpError(HTTPStatus.REQUEST_TIMEOUT, "timeout", reason).response, close=True)
 
-    def _close(self) -> None:
+    def _take(self, data: bytes) -> None:
+        limits = self._limits
+        self._body += data
+        limits.arriving_bytes += len(data)
+        self._check_body_size(len(self._body))
+        if len(self._body) > SMALL_BODY_BYTES and limits.arriving_bytes > MAX_BODIES_ARRIVING * limits.body_bytes:
+            raise HttpError(HTTPStatus.TOO_MANY_REQUESTS, "busy", "too many large requests are arriving; try again")
+
+    def _drop_body(self) -> None:
+        self._limits.arriving_bytes -= len(self._body)
+        self._body = bytearray()
+
+    def _check_body_size(self, size: int) -> None:
+        if size > (limit := self._limits.body_bytes):
+            raise _too_large(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the body is", limit, "http-max-body-bytes")
+
+    def _head_too_large(self) -> HttpError:
+        status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
+        return _too_large(status, "the path and headers are", self._limits.head_bytes, "http-max-head-bytes")
+
+    def _end(self) -> None:
         self._is_over = True
         self._idle.cancel()
+        self._drop_body()
+        self._limits.open.pop(self, None)
+
+    def _close(self) -> None:
+        self._end()
         self._socket.close()
 
 
-def _head_too_large() -> HttpError:
-    reason = f"the path and headers are over {MAX_HEAD_BYTES} bytes"
-    return HttpError(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "too_large", reason)
-
-
-def _check_body_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", f"the body is over {MAX_BODY_BYTES} bytes")
+def _too_large(status: HTTPStatus, what: str, limit: int, setting: str) -> HttpError:
+    return HttpError(status, "too_large", f"{what} over {limit} bytes ({setting})")

@@ -178,6 +178,9 @@ class Group:
     def is_low_on_disk(self) -> bool:
         return bool(self._groups.store.blocked)
 
+    def is_short_of_memory(self) -> bool:
+        return self._groups.is_short_of_memory
+
     def must_wait_for_disk(self) -> bool:
         if self._groups.store.is_behind:
             self._groups.disk_waiters[self] = None

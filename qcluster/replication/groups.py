@@ -53,6 +53,7 @@ class Groups:
         self.all: dict[str, Group] = {}
         self.seating = Seating()
         self.disk_waiters: dict[Group, None] = {}
+        self.is_short_of_memory = False
         self._was_low_on_disk = bool(store.blocked)
         self._cluster = cluster
         self._lanes = cluster.traffic.lanes
@@ -112,6 +113,12 @@ class Groups:
         del self.all[group.id]
         group.close()
         self._rescue.forget(group)
+
+    def set_short_of_memory(self, is_short: bool) -> None:
+        if is_short != self.is_short_of_memory:
+            self.is_short_of_memory = is_short
+            for group in self.all.values():
+                self._cluster.loop.soon(group.pressure_changed)
 
     def _pressure_changed(self) -> None:
         waiters, self.disk_waiters = list(self.disk_waiters), {}

@@ -32,6 +32,8 @@ class Host(Protocol):
 
     def is_low_on_disk(self) -> bool: ...
 
+    def is_short_of_memory(self) -> bool: ...
+
     def must_wait_for_disk(self) -> bool:
         """Whether the store is behind. If so, the replica is scheduled when that changes."""
 

@@ -53,7 +53,8 @@ class Service:
 
     def _must_hold(self) -> bool:
         # Its followers can commit without its disk, so nothing else would stop what is unwritten from piling up.
-        if self._raft.host.must_wait_for_disk() or self._raft.host.is_low_on_disk():
+        host = self._raft.host
+        if host.must_wait_for_disk() or host.is_low_on_disk() or host.is_short_of_memory():
             return True
         # Until then, what consumers hold counts towards the queue's length.
         return self._holder.limits.refuses and isinstance(self.keeper, Dealer) and self.keeper.awaits_claims()

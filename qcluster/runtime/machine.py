@@ -7,22 +7,20 @@ import resource
 import shutil
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from qcluster.loop.loop import Loop
 from qcluster.runtime.listeners import Listener
-
-_PAGE_BYTES = resource.getpagesize()
+from qcluster.runtime.memory import resident_bytes
 
 
 class Machine:
-    def __init__(self, loop: Loop, data_dir: Path, listeners: Iterable[Listener]) -> None:
+    def __init__(self, loop: Loop, data_dir: Path, listeners: Iterable[Listener], memory_bytes: int) -> None:
         self._loop = loop
         self._data_dir = data_dir
         self._listeners = [_describe_listener(listener) for listener in listeners]
-        self._memory_bytes = _memory_limit_bytes()
+        self._memory_bytes = memory_bytes
         self._free_bytes = 0
         self._free_bytes = self._ask_disk()
         self._is_asking = False
@@ -36,7 +34,7 @@ class Machine:
             "os_pid": str(os.getpid()),
             "processors": os.cpu_count() or 1,
             "cpu_seconds": round(sum(os.times()[:2]), 2),
-            "mem_used": _resident_bytes(),
+            "mem_used": resident_bytes(),
             "mem_limit": self._memory_bytes,
             "fd_used": _open_files(),
             "fd_total": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
@@ -59,14 +57,6 @@ def _describe_listener(listener: Listener) -> dict[str, Any]:
     return {"protocol": listener.protocol + suffix, "ip_address": listener.address.host, "port": listener.address.port}
 
 
-def _resident_bytes() -> int:
-    try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * _PAGE_BYTES
-    except OSError:
-        # The peak, which is all that other systems tell so easily.
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def _open_files() -> int:
     try:
         # Recent Linux gives the number as the folder's size, which saves listing it.
@@ -74,11 +64,3 @@ def _open_files() -> int:
     except OSError:
         # Listing takes a descriptor, and there is none left.
         return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-
-
-def _memory_limit_bytes() -> int:
-    limit = os.sysconf("SC_PHYS_PAGES") * _PAGE_BYTES
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limit = min(limit, int(Path(path).read_text()))
-    return limit

@@ -21,7 +21,7 @@ from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.broker.broker import Broker
 from qcluster.config import MemberConfig
 from qcluster.federation.links import Links
-from qcluster.http.api import accept as accept_http
+from qcluster.http.api import acceptor as http_acceptor
 from qcluster.runtime import process
 from qcluster.runtime.data_dir import open_data_dir
 from qcluster.runtime.disk import RealDisk
@@ -29,6 +29,7 @@ from qcluster.runtime.edge import Edge, open_edge
 from qcluster.runtime.errors import FatalError, sole_cause
 from qcluster.runtime.listeners import Listener, Ports
 from qcluster.runtime.machine import Machine
+from qcluster.runtime.memory import MemoryWatch
 from qcluster.runtime.sqlite_file import SqliteFile
 from qcluster.storage.disk import StorageError
 
@@ -92,10 +93,11 @@ async def _run(
         async with open_edge() as edge:
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             edge.turn(provision, broker, launch.provisions)
-            reports.serve(broker, Machine(edge.loop, launch.data_dir, launch.listeners).describe)
+            memory = edge.call(MemoryWatch, edge.loop, broker.gate, config.memory_limit_bytes)
+            reports.serve(broker, Machine(edge.loop, launch.data_dir, launch.listeners, memory.limit_bytes).describe)
             edge.turn(Links, broker)
             edge.turn(broker.start)
-            ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": partial(accept_http, edge.loop, broker)})
+            ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": http_acceptor(edge.loop, broker)})
             process.calm_garbage_collector()
 
             async with trio.open_nursery() as nursery:

@@ -30,7 +30,8 @@ def raise_open_file_limit() -> None:
 def calm_garbage_collector() -> None:
     """Call once started: whatever exists by then is never scanned again."""
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS_PER_COLLECTION, 10, 10)
+    # The middle generation stays small, or a burst of declares would be followed by a long pause.
+    gc.set_threshold(YOUNG_OBJECTS_PER_COLLECTION, 1, 50)
 
 
 def is_compiled() -> bool:

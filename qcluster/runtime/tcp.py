@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import logging
 import os
+import resource
 import socket
 from contextlib import suppress
 from typing import Final
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 # The system lowers this to its own limit.
 LISTEN_BACKLOG: Final = 65535
 MAX_ACCEPTS_AT_ONCE: Final = 64
+# For the store and for links to other members, which must not fail for want of one.
+RESERVED_FILES: Final = 128
 ACCEPT_RETRY_S: Final = 0.1
 HANG_UP_S: Final = 1.0
 OUT_OF_RESOURCES: Final = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM})
@@ -70,11 +73,22 @@ def _accept_waiting(listener: socket.socket) -> list[tuple[socket.socket, str, i
                 raise
             # None is left, or this one broke while it waited.
             break
+        if _is_last_of_files(raw):
+            raw.close()
+            if not accepted:
+                raise _os_error(errno.EMFILE)
+            break
         _tune(raw)
         host: str = address[0]
         # A listener on "::" sees IPv4 peers in IPv6 notation.
         accepted.append((raw, host.removeprefix("::ffff:") if "." in host else host, address[1]))
     return accepted
+
+
+def _is_last_of_files(raw: socket.socket) -> bool:
+    """The lowest free number is given out, so every one below it is taken."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return limit != resource.RLIM_INFINITY and raw.fileno() >= limit - min(RESERVED_FILES, limit // 4)
 
 
 async def connect(host: str, port: int) -> socket.socket:

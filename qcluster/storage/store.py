@@ -23,7 +23,7 @@ from qcluster.storage.upkeep import RESERVE, Upkeep
 
 
 class MessageStore:
-    def __init__(self, loop: Loop, disk: Disk, memory_bytes: int, segment_bytes: int) -> None:
+    def __init__(self, loop: Loop, disk: Disk, memory_bytes: int, segment_bytes: int, reserved_bytes: int = 0) -> None:
         """Blocks while it reads what is stored."""
         try:
             recovery = Recovery(disk)
@@ -41,10 +41,11 @@ class MessageStore:
             if shelf.stored or shelf.fresh:
                 self._unclaimed.setdefault(shelf.owner.decode(), []).append(shelf)
         # With less free space than this, publishers are blocked.
-        self.reserved_bytes = RESERVE * segment_bytes
+        self.reserved_bytes = max(reserved_bytes, RESERVE * segment_bytes)
         self.on_pressure: list[Callable[[], object]] = []
         self._upkeep = Upkeep(loop, self._stock, self._segments, recovery.journals, segment_bytes, memory_bytes // 4)
         self._upkeep.on_pressure = self._tell_of_pressure
+        self._upkeep.reserved_bytes = self.reserved_bytes
         self._upkeep.note_free_bytes(free_bytes)
         self._upkeep.logs = dict.fromkeys(recovery.logs)
 

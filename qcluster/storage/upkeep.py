@@ -32,6 +32,7 @@ class Upkeep:
     ) -> None:
         self.blocked = ""
         self.is_behind = False
+        self.reserved_bytes = 0
         self.logs: dict[ReplicaLog, None] = {}
         self.on_pressure: Callable[[], object] = lambda: None
         self._loop = loop
@@ -57,7 +58,7 @@ class Upkeep:
 
     def note_free_bytes(self, free_bytes: int) -> None:
         # Publishers stop early, since it takes room to make room.
-        self._is_short_of_room = free_bytes < RESERVE * self._segment_bytes
+        self._is_short_of_room = free_bytes < self.reserved_bytes
         self._update_pressure()
 
     def restate(self) -> None:

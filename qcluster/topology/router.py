@@ -34,6 +34,7 @@ class Router:
     def __init__(self, policies: Policies) -> None:
         # By source. Each is told of a binding, and whether it has come or gone.
         self.watchers: dict[Key, list[Callable[[Binding, bool], None]]] = {}
+        self.binding_count = 0
         self._policies = policies
         self._nodes: dict[Key, _Node] = {}
         self._from: dict[Key, dict[Binding, None]] = {}
@@ -69,6 +70,7 @@ class Router:
     def bind(self, binding: Binding) -> None:
         if self.has(binding):
             return
+        self.binding_count += 1
         self._from.setdefault(binding.source_key, {})[binding] = None
         self._to.setdefault(binding.destination_key, {})[binding] = None
         if node := self._nodes.get(binding.source_key):
@@ -79,6 +81,7 @@ class Router:
     def unbind(self, binding: Binding) -> None:
         if not self.has(binding):
             return
+        self.binding_count -= 1
         for index, key in ((self._from, binding.source_key), (self._to, binding.destination_key)):
             del index[key][binding]
             if not index[key]:

@@ -11,7 +11,7 @@ import h11
 from qcluster.broker.logins import REFUSAL_S, Logins
 from qcluster.config import MemberConfig
 from qcluster.http import api
-from qcluster.http.connection import HttpConnection
+from qcluster.http.connection import HttpConnection, HttpLimits
 from qcluster.http.router import Router
 from qcluster.loop.loop import Loop
 from qcluster.topology.entities import User
@@ -21,6 +21,8 @@ from qcluster.topology.topology import Topology
 
 # An address set aside for documentation. It is only ever a label here.
 ELSEWHERE = "192.0.2.7"
+MAX_HEAD_BYTES = 16 << 10
+MAX_BODY_BYTES = 1 << 20
 
 
 class StubBroker:
@@ -34,7 +36,8 @@ class StubBroker:
         self.topology.apply(
             ("leader", 1), Edit([User("zoë", hash_password("pass:word", SHA256, bytes(4)), SHA256, ())])
         )
-        self.logins = Logins(loop, MemberConfig(name="a", identity="", address=None, secret=b""), self.topology)
+        self.config = MemberConfig(name="a", identity="", address=None, secret=b"")
+        self.logins = Logins(loop, self.config, self.topology)
 
 
 def basic(credentials):
@@ -66,15 +69,18 @@ class Reply:
 class Client:
     """Talks to the real API, or to `routes`."""
 
-    def __init__(self, routes=None, host="127.0.0.1"):
+    def __init__(self, routes=None, host="127.0.0.1", limits=None):
         self.loop = Loop(Random(0), 0.0, 0)
         self.broker = StubBroker(self.loop)
         self.socket = self.loop.new_socket(host, 1234)
         self.unread = b""
+        self.limits = limits or HttpLimits(MAX_HEAD_BYTES, MAX_BODY_BYTES, 100)
         if routes is None:
-            api.accept(self.loop, self.broker, self.socket)
+            api.acceptor(self.loop, self.broker)(self.socket)
         else:
-            self.socket.handler = HttpConnection(self.loop, self.socket, partial(Router(routes).answer, self.broker))
+            self.socket.handler = HttpConnection(
+                self.loop, self.socket, self.limits, partial(Router(routes).answer, self.broker)
+            )
 
     def turn(self, function, *args):
         function(*args)

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qcluster.http.access import Access
-from qcluster.http.connection import IDLE_TIMEOUT_S, MAX_BODY_BYTES, MAX_HEAD_BYTES
+from qcluster.http.connection import IDLE_TIMEOUT_S, MAX_BODIES_ARRIVING, HttpLimits
 from qcluster.http.messages import bad_request, json_response
 from qcluster.http.router import Route
 from qcluster.loop.pending import Pending
 from qcluster.loop.socket import HIGH_WATER_BYTES
-from tests.http.harness import Client, request
+from tests.http.harness import MAX_BODY_BYTES, MAX_HEAD_BYTES, Client, request
 
 CHUNKED = request("PUT /echo", "Transfer-Encoding: chunked")
 
@@ -19,12 +19,13 @@ async def slow(broker, _):
     return json_response(await broker.answer)
 
 
-def new_client():
+def new_client(limits=None):
     client = Client(
         [
             Route("PUT", "/echo", Access.ANYONE, lambda _, request: json_response(request.body.decode("latin-1"))),
             Route("GET", "/slow", Access.ANYONE, slow),
-        ]
+        ],
+        limits=limits,
     )
     client.broker.answer = Pending(client.loop)
     return client
@@ -156,3 +157,24 @@ def test_no_input_raises_or_keeps_the_connection_for_ever(pieces):
             client.send(piece)
     client.advance(IDLE_TIMEOUT_S)
     assert client.socket.closing
+
+
+def test_large_bodies_share_a_limit_and_small_ones_always_pass():
+    limits = HttpLimits(MAX_HEAD_BYTES, MAX_BODY_BYTES, 100)
+    unfinished = request("PUT /echo", body=bytes(MAX_BODY_BYTES))[:-1]
+    *uploads, late = [new_client(limits) for _ in range(MAX_BODIES_ARRIVING + 1)]
+    for client in (*uploads, late):
+        client.send(unfinished)
+    assert late.reply().error == (429, "busy")
+    assert new_client(limits).ask("PUT /echo", body=b"small").json == "small"
+    for client in uploads:
+        client.turn(client.socket.handler.lost, "gone", False)
+    assert limits.arriving_bytes == 0
+
+
+def test_the_longest_idle_connection_makes_way():
+    limits = HttpLimits(MAX_HEAD_BYTES, MAX_BODY_BYTES, 2)
+    busy, idle = new_client(limits), new_client(limits)
+    busy.ask("PUT /echo")
+    new_client(limits)
+    assert (busy.socket.closing, idle.socket.closing) == (False, True)

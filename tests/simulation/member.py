@@ -69,8 +69,10 @@ class Member:
         seeds = tuple(Address(name, AMQP_PORT) for name in join)
         self._note(f"starts, to join {' '.join(seed.host for seed in seeds) or 'no one'}")
         address = Address(self.name, AMQP_PORT)
+        # A simulated disk is small, so only the store's own reserve applies.
+        settings = {"disk_free_bytes": 0} | self._settings
         config = MemberConfig(
-            name=self.name, identity=self._identity, address=address, secret=SECRET, join=seeds, **self._settings
+            name=self.name, identity=self._identity, address=address, secret=SECRET, join=seeds, **settings
         )
         self.is_running, self.failure = True, ""
         self.process = Process(self.name, self._network, self._journal)
