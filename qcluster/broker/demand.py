@@ -26,8 +26,10 @@ class Demand:
         await after_batches(record.engine.loop)
         own = self._room(record.id)
         answers = [lane.ask(Gauge(record.id)) for lane in self._traffic.lanes.values()]
-        rooms = [own, *[await answer for answer in answers]]
-        return max(0, sum(room.free - room.waiting for room in rooms if isinstance(room, Room)))
+        rooms = [room for room in (own, *[await answer for answer in answers]) if isinstance(room, Room)]
+        # Between two other members. The counts start again when a queue has a new leader, so they are bounded.
+        on_its_way = min(sum(room.dealt - room.received for room in rooms), sum(room.unsettled for room in rooms))
+        return max(0, sum(room.free - room.waiting for room in rooms) - max(0, on_its_way))
 
     def _room(self, queue_id: str) -> Room | None:
         record = self._catalog.with_id(queue_id)
@@ -35,5 +37,11 @@ class Demand:
             return None
         fed = [each.consumer for each in self._subscriptions.local(record) if each.is_fed]
         free = sum(consumer.room() for consumer in fed if consumer.rank >= DEFAULT_RANK)
-        queue = record.engine
-        return Room(free, queue.holder.backlog.count + sum(inbox.waiting() for inbox in queue.feeder.inboxes))
+        holder, inboxes = record.engine.holder, record.engine.feeder.inboxes
+        return Room(
+            free,
+            waiting=holder.backlog.count + sum(inbox.waiting() for inbox in inboxes),
+            dealt=sum(outlet.dealt_count for outlet in holder.outlets),
+            received=sum(inbox.received_count for inbox in inboxes),
+            unsettled=sum(len(outlet.unsettled) for outlet in holder.outlets),
+        )

@@ -16,6 +16,7 @@ from qcluster.cli import definitions, listing, members, messages, policies, topo
 from qcluster.cli.archive import archive, replay
 from qcluster.cli.audit import audit
 from qcluster.cli.exits import Exit, Failure
+from qcluster.cli.federation import federation
 from qcluster.cli.output import warn
 from qcluster.cli.pipeline import pipeline
 from qcluster.cli.settings import SETTINGS, Command, SettingError
@@ -54,7 +55,7 @@ for command in (
     *(listing.status, members.members, members.join, members.leave, members.forget),
     *(listing.list_all, topology.declare, topology.delete, topology.purge, messages.publish, messages.consume),
     *(vhosts.vhosts, vhosts.limits, users.users, users.permissions, policies.policies, policies.parameters),
-    *(definitions.definitions, trace, pipeline),
+    *(definitions.definitions, federation, trace, pipeline),
 ):
     cli.add_command(command)
 pipeline.add_command(archive)

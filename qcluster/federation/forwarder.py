@@ -59,8 +59,8 @@ class Forwarder(Confirms):
         self._counts = session.counts
         self._is_queue: bool = plan.home.type == "queue"
         self._name: str = plan.home.name
-        self._awaits_confirms: bool = plan.ack_mode == ON_CONFIRM
-        # Only acknowledgements can limit what a queue's link is sent.
+        # A queue's link has to know what has arrived, and only acknowledgements can limit what it is sent.
+        self._awaits_confirms: bool = plan.ack_mode == ON_CONFIRM or self._is_queue
         self.sends_acks: bool = plan.ack_mode != NO_ACK or self._is_queue
         self._stamper = stamper
         self._max_message_bytes = max_message_bytes

@@ -8,6 +8,7 @@ from qcluster.broker.broker import Broker
 from qcluster.broker.upstreams import plan_of
 from qcluster.cluster.view import View
 from qcluster.federation.link import Link
+from qcluster.federation.metrics import measure
 from qcluster.loop.pending import spawn
 from qcluster.topology.entities import Key, LinkHome, VirtualHost
 from qcluster.topology.topology import Update
@@ -19,6 +20,7 @@ class Links:
         self._links: dict[Key, Link] = {}
         broker.topology.watchers.append(self._follow_topology)
         broker.cluster.on_view.append(self._view_changed)
+        broker.meters.sources.append(lambda: measure(broker.link_board))
         self._follow_topology([(None, home) for home in broker.topology.all(LinkHome)])
 
     def _follow_topology(self, updates: list[Update]) -> None:

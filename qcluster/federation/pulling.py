@@ -40,18 +40,20 @@ async def pull(
     try:
         window, delay_s = 0, FIRST_LOOK_S
         while not record.is_deleted:
-            seen = forwarder.forwarded
+            was_busy, arrived = forwarder.unanswered() > 0, forwarder.answered()
             room = min(await broker.demand.measure(record), plan.prefetch or MAX_PREFETCH)
-            # The measure may have missed what is not in the queue yet, or came meanwhile.
-            unseen = forwarder.unanswered() + forwarder.forwarded - seen
-            if window and not window <= room < 2 * window and not unseen:
+            if was_busy or forwarder.unanswered() or forwarder.answered() != arrived:
+                # The measure may have missed what was not in the queue yet. Its answer ends this wait.
+                await connection.wait(LAST_LOOK_S)
+                continue
+            if window and not window <= room < 2 * window:
                 await connection.cancel(plan.consumer_tag)
                 window, delay_s = 0, FIRST_LOOK_S
                 continue
             if room and not window:
                 window = room
                 await connection.consume(consume, window)
-            elif not unseen:
+            else:
                 forwarder.release_acks()
             delay_s = FIRST_LOOK_S if await connection.wait(delay_s) else min(2 * delay_s, LAST_LOOK_S)
         raise refusals.not_found("queue", home.vhost, home.name)

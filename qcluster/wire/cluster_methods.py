@@ -1639,19 +1639,28 @@ class Room(Method):
     CLASS_ID = 101
     METHOD_ID = 123
     NAME = "cluster.room"
-    FIELDS = __slots__ = ("free", "waiting")
+    FIELDS = __slots__ = ("free", "waiting", "dealt", "received", "unsettled")
 
-    def __init__(self, free: int = 0, waiting: int = 0) -> None:
+    def __init__(self, free: int = 0, waiting: int = 0, dealt: int = 0, received: int = 0, unsettled: int = 0) -> None:
         self.free = free
         self.waiting = waiting
+        self.dealt = dealt
+        self.received = received
+        self.unsettled = unsettled
 
     def read_fields(self, reader: Reader) -> None:
         self.free = reader.longlong()
         self.waiting = reader.longlong()
+        self.dealt = reader.longlong()
+        self.received = reader.longlong()
+        self.unsettled = reader.longlong()
 
     def write_fields(self, writer: Writer) -> None:
         writer.longlong(self.free)
         writer.longlong(self.waiting)
+        writer.longlong(self.dealt)
+        writer.longlong(self.received)
+        writer.longlong(self.unsettled)
 
 
 METHODS: dict[tuple[int, int], type[Method]] = {
