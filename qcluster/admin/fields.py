@@ -13,6 +13,8 @@ from qcluster.wire.tables import Table, encode_table
 from qcluster.wire.text import MAX_SHORTSTR_BYTES
 
 MAX_DEPTH = 32
+# What AMQP's default frame holds.
+MAX_TABLE_BYTES = 128 << 10
 REQUIRED: Any = object()
 
 
@@ -20,9 +22,14 @@ class InvalidInput(Exception):
     pass
 
 
-def parse_object(data: bytes, what: str) -> dict[str, Any]:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+def parse_object(data: bytes, what: str, max_structure: int | None = None) -> dict[str, Any]:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark.
+
+    `max_structure` bounds the characters outside strings, since parsing takes its time over values, not over text.
+    """
     try:
+        if max_structure is not None and len(data) > max_structure:
+            _check_structure(data.decode(json.detect_encoding(data)), what, max_structure)
         value = json.loads(data, parse_constant=_refuse_constant)
         _check_values(value, 0)
     except UnicodeEncodeError:
@@ -113,9 +120,11 @@ class Fields:
     def table(self, name: str) -> Table:
         value = self.mapping(name, {})
         try:
-            encode_table(value)
+            size = len(encode_table(value))
         except (AmqpError, ValueError, OverflowError):
             raise self.refuse(name, "does not fit an AMQP table: a key is too long or a number too large") from None
+        if size > MAX_TABLE_BYTES:
+            raise self.refuse(name, f"must be at most {MAX_TABLE_BYTES} bytes")
         return value
 
     def tags(self, name: str, default: tuple[str, ...] = ()) -> tuple[str, ...]:
@@ -132,12 +141,20 @@ class Fields:
             raise self.refuse(name, "must be a list of objects")
         return [Fields(item, f"{self._place}{name}[{index}]: ") for index, item in enumerate(items)]
 
-    def with_values(self, **values: Any) -> Fields:
+    def with_values(self, /, **values: Any) -> Fields:
         """For those that a path gives."""
         return Fields(self.values | values, self._place)
 
     def blame(self, why: str) -> InvalidInput:
         return InvalidInput(self._place + why)
+
+
+def _check_structure(text: str, what: str, limit: int) -> None:
+    at, room, decoder = 0, limit, json.JSONDecoder()
+    while (quote := text.find('"', at)) >= 0 and (room := room - (quote - at) - 2) >= 0:
+        _, at = decoder.raw_decode(text, quote)
+    if len(text) - at > room:
+        raise InvalidInput(f"{what} has too many values: over {limit} characters are outside strings")
 
 
 def _refuse_constant(name: str) -> NoReturn:

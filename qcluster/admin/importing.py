@@ -161,7 +161,9 @@ class _Plan:
 
     def _read_parameter(self, fields: Fields) -> None:
         if fields.text("component") == OPERATOR_POLICY:
-            self._add(tuning.read_policy(fields.with_values(**fields.mapping("value")), is_operator=True))
+            self._add(
+                tuning.read_policy(fields.with_values(**fields.mapping("value") | fields.values), is_operator=True)
+            )
         else:
             self._add(tuning.read_parameter(fields))
 

@@ -160,7 +160,7 @@ class Handshake(Handler):
             raise AmqpError(
                 Reply.ACCESS_REFUSED,
                 f"Login was refused using authentication mechanism {method.mechanism}. "
-                f"The name or password of '{user}' is wrong, or it may not log in from {self._socket.host}",
+                f"The name or password of '{user:.255}' is wrong, or it may not log in from {self._socket.host}",
             )
         self._welcome(user)
 

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from qcluster.loop.loop import Batcher, Loop
 from qcluster.topology.entities import Permission, TopicPermission, User, VirtualHost, describe
-from qcluster.topology.patterns import pattern_of
+from qcluster.topology.patterns import finds
 from qcluster.topology.topology import Topology, Update
 from qcluster.wire import methods
 from qcluster.wire.errors import AmqpError, Reply
@@ -146,7 +146,4 @@ class Access(Batcher):
 
 
 def _allows(pattern: str, name: str) -> bool:
-    try:
-        return pattern_of(pattern or "^$").finds(name)
-    except ValueError:
-        return False  # A long name has made the pattern too long.
+    return finds(pattern or "^$", name)

@@ -8,6 +8,7 @@ from qcluster.broker import refusals
 from qcluster.broker.catalog import Catalog
 from qcluster.broker.homes import rehome, wants_home
 from qcluster.broker.parameters import GLOBAL, USER_LIMITS
+from qcluster.broker.policy_keys import may_give_home
 from qcluster.broker.replicated import ReplicatedQueues
 from qcluster.cluster.cluster import Cluster
 from qcluster.topology.entities import (
@@ -27,6 +28,7 @@ from qcluster.topology.entities import (
     birth_key,
     vhost_of,
 )
+from qcluster.topology.patterns import finds
 from qcluster.topology.policies import Policies
 from qcluster.topology.state import Edit
 from qcluster.wire.cluster_methods import Administer
@@ -115,14 +117,24 @@ class Administration:
         """A policy can give a queue a rule that needs a home, or take the last such rule away."""
         removed = set(edit.removes)
         puts = [entity for entity in edit.puts if isinstance(entity, Policy)]
-        vhosts = {policy.vhost for policy in puts} | {key[1] for key in removed if key[0] == Policy.KIND}
-        if not vhosts:
+        touched = {policy.key for policy in puts} | {key for key in removed if key[0] == Policy.KIND}
+        if not touched:
             return
-        policies = Policies([*(each for each in self._topology.all(Policy) if each.key not in removed), *puts])
+        before = self._topology.all(Policy)
+        # This is all one turn, so only the queues that could gain or lose a home are worked out.
+        vhosts = {each.vhost for each in (*before, *puts) if may_give_home(each)}
+        patterns: dict[str, set[str]] = {}
+        for each in (*before, *puts):
+            if each.key in touched and each.vhost in vhosts:
+                patterns.setdefault(each.vhost, set()).add(each.pattern)
+        if not patterns:
+            return
+        policies = Policies([*(each for each in before if each.key not in removed), *puts])
         homeless = []
         for record in self._catalog.all():
             spec = record.spec
-            if spec.vhost not in vhosts or record.owner or spec.group or spec.key in removed:
+            is_affected = any(finds(pattern, spec.name) for pattern in patterns.get(spec.vhost, ()))
+            if not is_affected or record.owner or spec.group or spec.key in removed:
                 continue
             home, needs_one = self._topology.get(Home, spec.vhost, spec.name), wants_home(spec, policies)
             if needs_one and home is None:

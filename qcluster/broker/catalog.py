@@ -20,8 +20,9 @@ from qcluster.topology.state import creation_stamp
 from qcluster.topology.topology import Topology, Update
 from qcluster.wire.tables import Table
 
-# After a change of policy, so many queues are looked at in one turn.
+# After a change of policy, so many queues are looked at in one turn, or fewer if there are many patterns to try.
 QUEUES_PER_TURN = 500
+SEARCHES_PER_TURN = 5000
 
 
 @attrs.frozen
@@ -88,6 +89,7 @@ class Catalog:
         # Several only after a merge, until the clash is settled.
         self._private_by_name: dict[Key, list[QueueRecord]] = {}
         self._to_review: dict[QueueRecord, None] = {}
+        self._will_review = False
         topology.watchers.append(self._follow_topology)
 
     def all(self) -> list[QueueRecord]:
@@ -161,7 +163,8 @@ class Catalog:
             watcher(record)
 
     def _review_policies(self) -> None:
-        for record in list(islice(self._to_review, QUEUES_PER_TURN)):
+        count = min(QUEUES_PER_TURN, 1 + SEARCHES_PER_TURN // (1 + self._topology.count(Policy)))
+        for record in list(islice(self._to_review, count)):
             del self._to_review[record]
             spec = record.spec
             policy = self._topology.policies.for_queue(spec.vhost, spec.name, queue_type(record.arguments))
@@ -169,8 +172,13 @@ class Catalog:
                 # A new x-expires counts from now.
                 record.used_at = self._loop.now
                 self._configure(record)
-        if self._to_review:
-            self._loop.call_later(0, self._review_policies)
+        if self._to_review and not self._will_review:
+            self._will_review = True
+            self._loop.call_later(0, self._review_more)
+
+    def _review_more(self) -> None:
+        self._will_review = False
+        self._review_policies()
 
     def _redefine(self, record: QueueRecord, spec: QueueSpec) -> None:
         if queue_type(record.arguments) == queue_type(spec.table):

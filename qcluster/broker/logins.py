@@ -28,6 +28,7 @@ MAX_PENALTY_S = 2.0
 MAX_WAIT_S = 6.0
 FORGIVEN_AFTER_S = 60.0
 MAX_SUSPECTS = 10_000
+# With this many of a user's passwords being hashed, only an address that has none among them may add one.
 MAX_GUESSES_IN_LINE = 4
 
 
@@ -35,6 +36,12 @@ MAX_GUESSES_IN_LINE = 4
 class _Penalty:
     gap_s: float
     next_at: float
+
+
+@attrs.frozen
+class _Hashing:
+    host: str
+    is_right: Pending[bool]
 
 
 class Logins:
@@ -46,9 +53,11 @@ class Logins:
         # For each user, the stored hash and a quick digest of the password that matched it.
         self._proven: dict[str, tuple[str, bytes]] = {}
         # By stored hash, then by quick digest.
-        self._hashing: dict[str, dict[bytes, Pending[bool]]] = {}
+        self._hashing: dict[str, dict[bytes, _Hashing]] = {}
         # By host and user.
         self._penalties: dict[tuple[str, str], _Penalty] = {}
+        # By host, user and password.
+        self._turns: dict[tuple[str, str, str], Pending[None]] = {}
 
     def check(self, user: str, password: str, remote_host: str) -> Pending[bool]:
         """Done at once for a password that was right before."""
@@ -70,12 +79,12 @@ class Logins:
 
     async def _judge(self, user: str, password: str, remote_host: str, verdict: Pending[bool]) -> None:
         suspect = (remote_host, user)
-        wait_s = self._take_turn(suspect)
-        if 0 < wait_s <= MAX_WAIT_S:
-            await sleep(self._loop, wait_s)
+        turn = self._turns.get((*suspect, password)) or self._take_turn(suspect, password)
+        if turn is not None:
+            await turn
         refuse_at = self._loop.now + REFUSAL_S
-        if wait_s <= MAX_WAIT_S:
-            if self.may_log_in(user, remote_host) and await self._matches(user, password):
+        if turn is not None:
+            if self.may_log_in(user, remote_host) and await self._matches(user, password, remote_host):
                 self._penalties.pop(suspect, None)
                 verdict.resolve(True)
                 return
@@ -85,27 +94,39 @@ class Logins:
         await sleep(self._loop, max(refuse_at - self._loop.now, 0))
         verdict.resolve(False)
 
-    def _take_turn(self, suspect: tuple[str, str]) -> float:
-        """Attempts go one at a time, right ones too, or a guesser would only have to not wait for refusals."""
-        penalty = self._penalties.get(suspect)
-        if penalty is None:
-            return 0
-        wait_s = max(penalty.next_at - self._loop.now, 0)
-        if wait_s <= MAX_WAIT_S:
-            penalty.next_at = self._loop.now + wait_s + penalty.gap_s
-        return wait_s
+    def _take_turn(self, suspect: tuple[str, str], password: str) -> Pending[None] | None:
+        """Passwords go one at a time, right ones too, or a guesser would only have to not wait for refusals.
+
+        Attempts with the same one share a turn, so a crowd of clients is not refused for one that is out of date.
+        """
+        now, penalty = self._loop.now, self._penalties.get(suspect)
+        wait_s = max(penalty.next_at - now, 0) if penalty else 0
+        if wait_s > MAX_WAIT_S:
+            return None
+        if penalty and not self._is_forgiven(penalty):
+            penalty.next_at = now + wait_s + penalty.gap_s
+        turn: Pending[None] = Pending(self._loop)
+        if wait_s:
+            self._turns[*suspect, password] = turn
+            self._loop.call_later(wait_s, lambda: self._turns.pop((*suspect, password)).resolve(None))
+        else:
+            turn.resolve(None)
+        return turn
+
+    def _is_forgiven(self, penalty: _Penalty) -> bool:
+        return penalty.next_at + FORGIVEN_AFTER_S < self._loop.now
 
     def _penalise(self, suspect: tuple[str, str]) -> None:
         now = self._loop.now
         penalty = self._penalties.pop(suspect, None)
-        if penalty is None or penalty.next_at + FORGIVEN_AFTER_S < now:
+        if penalty is None or self._is_forgiven(penalty):
             penalty = _Penalty(REFUSAL_S / 2, now + REFUSAL_S)
         penalty.gap_s = min(2 * penalty.gap_s, MAX_PENALTY_S)
         self._penalties[suspect] = penalty
         if len(self._penalties) > MAX_SUSPECTS:
             del self._penalties[next(iter(self._penalties))]
 
-    async def _matches(self, user: str, password: str) -> bool:
+    async def _matches(self, user: str, password: str, host: str) -> bool:
         account = self._topology.get(User, user)
         assert account is not None
         stored = account.password_hash
@@ -118,18 +139,18 @@ class Logins:
         # A thousand clients that reconnect together cost one hash.
         running = self._hashing.setdefault(stored, {})
         if digest not in running:
-            if len(running) >= MAX_GUESSES_IN_LINE:
+            if len(running) >= MAX_GUESSES_IN_LINE and any(each.host == host for each in running.values()):
                 return False
-            running[digest] = Pending(self._loop)
+            running[digest] = _Hashing(host, Pending(self._loop))
             self._loop.run_blocking(WORKER, verify, partial(self._hashed, user, stored, digest))
-        is_right = await running[digest]
+        is_right = await running[digest].is_right
         now = self._topology.get(User, user)
         return is_right and now is not None and now.password_hash == stored
 
     def _hashed(self, user: str, stored: str, digest: bytes, is_right: bool) -> None:
         if is_right:
             self._proven[user] = (stored, digest)
-        self._hashing[stored].pop(digest).resolve(is_right)
+        self._hashing[stored].pop(digest).is_right.resolve(is_right)
         if not self._hashing[stored]:
             del self._hashing[stored]
 

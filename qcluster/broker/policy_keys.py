@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from qcluster.broker.arguments import CANNOT_HONOUR, EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, Check
-from qcluster.broker.queue_options import queue_type
+from qcluster.broker.queue_options import is_homed, queue_type
 from qcluster.broker.upstreams import POLICY_KEYS as FEDERATION_KEYS
+from qcluster.topology.entities import Policy
 from qcluster.topology.policies import AppliedPolicy, stricter
 from qcluster.wire.tables import Table
 
@@ -78,6 +80,10 @@ def check_definition(definition: dict[str, Any], is_operator: bool) -> None:
             raise ValueError(f"{key!r} must be {expected}")
     if len(chosen := [key for key in FEDERATION_KEYS if key in definition]) > 1:
         raise ValueError(f"{chosen[0]!r} and {chosen[1]!r} exclude each other")
+
+
+def may_give_home(policy: Policy) -> bool:
+    return is_homed(with_policy({}, AppliedPolicy(definition=json.loads(policy.definition))))
 
 
 def with_policy(arguments: Table, policy: AppliedPolicy) -> Table:

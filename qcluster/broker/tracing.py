@@ -15,7 +15,7 @@ from qcluster.cluster.lane import Lane
 from qcluster.queues.intake import Intake
 from qcluster.queues.tap import Recorder, Tap
 from qcluster.topology.entities import Parameter
-from qcluster.topology.patterns import pattern_of
+from qcluster.topology.patterns import finds
 from qcluster.topology.topology import Update
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.fields import encode_shortstr
@@ -97,7 +97,7 @@ class _Trace(Recorder):
         self._broker = broker
         self._vhost = parameter.vhost
         self._stream: str = parameter.parsed["stream"]
-        self._pattern = pattern_of(parameter.parsed["pattern"])
+        self._pattern: str = parameter.parsed["pattern"]
         self._address = encode_shortstr("") + encode_shortstr(self._stream)
         head = _to_json(version=VERSION, member=broker.config.name, run=broker.loop.new_id(), vhost=self._vhost)
         self._head = head.removesuffix("}")
@@ -110,7 +110,7 @@ class _Trace(Recorder):
 
     def covers(self, record: QueueRecord) -> bool:
         spec = record.spec
-        return spec.vhost == self._vhost and queue_type(record.arguments) != STREAM and self._pattern.finds(spec.name)
+        return spec.vhost == self._vhost and queue_type(record.arguments) != STREAM and finds(self._pattern, spec.name)
 
     def flush(self) -> None:
         events, self.events = self.events, []

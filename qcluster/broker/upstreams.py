@@ -11,7 +11,7 @@ from qcluster.broker.access import SYSTEM
 from qcluster.broker.arguments import MAX_DURATION_MS, Check, boolean, integer, one_of, short_string
 from qcluster.broker.uris import Uri, hide_password, parse_uri
 from qcluster.topology.entities import LinkHome, Parameter
-from qcluster.topology.patterns import pattern_of
+from qcluster.topology.patterns import finds, pattern_of
 from qcluster.topology.topology import Topology
 
 # Components.
@@ -131,7 +131,7 @@ def chosen_by(policy: dict[str, Any], topology: Topology, vhost: str) -> list[tu
     if UPSTREAM in policy:
         entries = [{"upstream": policy[UPSTREAM]}]
     elif policy.get(UPSTREAM_SET, ALL) == ALL:
-        entries = [{"upstream": name} for name in defined if pattern_of(policy.get(_PATTERN, "")).finds(name)]
+        entries = [{"upstream": name} for name in defined if finds(policy.get(_PATTERN, ""), name)]
     else:
         listed = topology.get(Parameter, UPSTREAM_SET, vhost, policy[UPSTREAM_SET])
         entries = listed.parsed if listed else []

@@ -12,6 +12,8 @@ import attrs
 from qcluster.admin.caller import NOBODY, Caller
 from qcluster.admin.fields import Fields, parse_object
 
+# A body is parsed in one turn of the loop, and what it sets is repeated in listings.
+MAX_JSON_BYTES = 64 << 10
 JSON_TYPE = ("Content-Type", "application/json")
 
 
@@ -68,8 +70,15 @@ class Request:
     caller: Caller = NOBODY
 
     def json(self) -> dict[str, Any]:
-        """The body, which must be a JSON object. No body counts as an empty one."""
-        return parse_object(self.body, "the body") if self.body.strip() else {}
+        """The body, which must be a small JSON object. No body counts as an empty one."""
+        if len(self.body) > MAX_JSON_BYTES:
+            reason = f"the body is over the {MAX_JSON_BYTES} bytes that this route takes"
+            raise HttpError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", reason)
+        return self.large_json(None)
+
+    def large_json(self, max_structure: int | None = MAX_JSON_BYTES) -> dict[str, Any]:
+        """As `json`, but its strings may be long."""
+        return parse_object(self.body, "the body", max_structure) if self.body.strip() else {}
 
     def fields(self) -> Fields:
         return Fields(self.json())

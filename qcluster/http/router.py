@@ -18,6 +18,7 @@ from qcluster.wire.text import MAX_SHORTSTR_BYTES
 
 log = logging.getLogger(__name__)
 
+MAX_FIELD_NAMES = 100
 _REFUSALS = {
     Reply.NOT_FOUND: (HTTPStatus.NOT_FOUND, "Object Not Found"),
     Reply.ACCESS_REFUSED: (HTTPStatus.FORBIDDEN, "not_authorized"),
@@ -46,6 +47,7 @@ class Router:
             segments, query = _parse_target(request.target)
             route, parameters = self._find(request.method, segments)
             _check_lengths(parameters)
+            _check_paths(query)
             request = attrs.evolve(request, parameters=parameters, query=query)
             caller = await authorise(broker, request, route.access)
             result = route.endpoint(broker, attrs.evolve(request, caller=caller))
@@ -100,9 +102,19 @@ def _parse_target(target: str) -> tuple[list[str], dict[str, str]]:
 
 def _check_lengths(parameters: dict[str, str]) -> None:
     for name, value in parameters.items():
+        # The empty user is the broker itself, and the empty virtual host is the whole cluster.
+        if not value and name in ("user", "vhost"):
+            raise bad_request(f"the {name} in the path is empty")
         # A binding's key holds a routing key, encoded once more.
         if len(value.encode()) > MAX_SHORTSTR_BYTES and name != "key":
             raise bad_request(f"the {name} in the path is longer than {MAX_SHORTSTR_BYTES} bytes")
+
+
+def _check_paths(query: dict[str, str]) -> None:
+    """These are followed for every row of a list."""
+    for name in ("columns", "sort"):
+        if sum(map(query.get(name, "").count, ",.")) >= MAX_FIELD_NAMES:
+            raise bad_request(f'"{name}" has over {MAX_FIELD_NAMES} names')
 
 
 def _match(pattern: list[str], segments: list[str]) -> dict[str, str] | None:

@@ -52,7 +52,7 @@ def check_hash(password_hash: str, algorithm: str) -> None:
         is_valid = is_whole and 1 <= raw[0] <= 15 and 1 <= raw[1] <= 8 and 1 <= raw[2] <= 16
     else:
         is_valid = len(raw) == _SALT_BYTES + hashlib.new(_DIGESTS[algorithm]).digest_size
-    if raw and not is_valid:
+    if password_hash and not is_valid:
         raise ValueError(f"password_hash is not a hash of {algorithm}")
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 import json
 from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
-from qcluster.topology.entities import Policy
-from qcluster.topology.patterns import pattern_of
+from qcluster.topology.entities import Key, Policy
+from qcluster.topology.patterns import finds
 
 _EXCHANGE = "exchange"
 # For each value of apply-to, the types of queue that it covers.
@@ -39,19 +40,22 @@ class Policies:
         # By virtual host and whether they are an operator's; the highest priority first.
         self._ranked: dict[tuple[str, bool], list[Policy]] = {}
         self._applied: dict[tuple[Policy | None, Policy | None], AppliedPolicy] = {}
+        self._by_key: dict[Key, Policy] = {}
         for policy in policies:
             self.put(policy)
 
     def put(self, policy: Policy) -> None:
         self.remove(policy)
-        ranked = self._ranked.setdefault((policy.vhost, policy.is_operator), [])
-        ranked.append(policy)
-        ranked.sort(key=lambda each: (-each.priority, each.name))
+        self._by_key[policy.key] = policy
+        bisect.insort(self._ranked.setdefault((policy.vhost, policy.is_operator), []), policy, key=_rank)
 
     def remove(self, policy: Policy) -> None:
-        place = (policy.vhost, policy.is_operator)
-        if kept := [each for each in self._ranked.pop(place, ()) if each.name != policy.name]:
-            self._ranked[place] = kept
+        if current := self._by_key.pop(policy.key, None):
+            place = (policy.vhost, policy.is_operator)
+            ranked = self._ranked[place]
+            del ranked[bisect.bisect_left(ranked, _rank(current), key=_rank)]
+            if not ranked:
+                del self._ranked[place]
         self._applied.clear()
 
     def for_exchange(self, vhost: str, name: str) -> AppliedPolicy:
@@ -67,9 +71,13 @@ class Policies:
 
     def _best(self, vhost: str, is_operator: bool, name: str, kind: str) -> Policy | None:
         for policy in self._ranked.get((vhost, is_operator), ()):
-            if kind in APPLY_TO[policy.apply_to] and pattern_of(policy.pattern).finds(name):
+            if kind in APPLY_TO[policy.apply_to] and finds(policy.pattern, name):
                 return policy
         return None
+
+
+def _rank(policy: Policy) -> tuple[int, str]:
+    return -policy.priority, policy.name
 
 
 def stricter(first: Any, second: Any) -> Any:

@@ -67,7 +67,7 @@ def test_no_content_has_no_length(client):
     assert "content-length" not in client.ask("DELETE /nothing").headers
 
 
-@pytest.mark.parametrize("body", [b"{", b"[]", b"\xff", b'{"a": NaN}', b"[" * 100_000, b"9" * 5000], ids=range(6))
+@pytest.mark.parametrize("body", [b"{", b"[]", b"\xff", b'{"a": NaN}', b"[" * 60_000, b"9" * 5000], ids=range(6))
 def test_a_body_that_is_not_a_json_object_is_a_bad_request(client, body):
     assert client.ask("PUT /queues/a/b", body=body).error == (400, "bad_request")
 

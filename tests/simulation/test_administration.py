@@ -125,6 +125,43 @@ def test_guesses_are_slowed_and_others_are_not(simulate):
     assert attempt("secret") == (True, 0)
 
 
+def log_in_together(cluster, attempts):
+    verdicts = in_turn(cluster, "a", lambda broker: [broker.logins.check("ada", *each) for each in attempts])
+    return [cluster.wait(verdict) for verdict in verdicts]
+
+
+def test_clients_with_an_old_password_do_not_keep_out_the_others_of_their_address(simulate):
+    cluster = simulate(1)
+    put(cluster, "a", ADA)
+    assert log_in_together(cluster, [("old", "h")] * 100 + [("secret", "h")] * 100) == [False] * 100 + [True] * 100
+
+
+def test_guesses_that_wait_for_scrypt_do_not_keep_out_another_address(simulate):
+    cluster = simulate(1)
+    cheap = passwords._hash("secret", passwords.SCRYPT, bytes([1, 1, 1]) + bytes(16))
+    put(cluster, "a", User("ada", cheap, passwords.SCRYPT, ()))
+    guesses = [(str(number), "guesser") for number in range(9)]
+    assert log_in_together(cluster, [*guesses, ("secret", "home")]) == [False] * 9 + [True]
+
+
+def test_a_stored_pattern_that_is_refused_matches_nothing(simulate):
+    cluster = simulate(1)
+    declare(cluster, "a", "q")
+    put(cluster, "a", Policy("/", "p", "(", to_json({"max-length": 9})))
+    assert cluster["a"].broker.catalog.named("/", "q").policy.name == ""
+
+
+def test_a_policy_that_hides_a_length_limit_takes_the_home_away_until_it_narrows(simulate):
+    cluster, home = simulate(1), Home("/", "q", "")
+    declare(cluster, "a", "q")
+    put(cluster, "a", Policy("/", "limit", "^q", to_json({"max-length": 9})))
+    hiding = Policy("/", "ttl", "q$", to_json({"message-ttl": 9}), priority=1)
+    put(cluster, "a", hiding)
+    assert find(cluster, home) is None
+    put(cluster, "a", attrs.evolve(hiding, pattern="other", priority=2))
+    assert find(cluster, home).member == "a"
+
+
 def test_many_logins_cost_one_scrypt(simulate, monkeypatch):
     cluster = simulate(1)
     put(cluster, "a", User("ada", passwords.hash_password("secret", passwords.SCRYPT, bytes(16)), passwords.SCRYPT, ()))

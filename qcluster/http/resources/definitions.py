@@ -28,7 +28,7 @@ async def show(broker: Broker, request: Request) -> Response:
 
 
 async def load(broker: Broker, request: Request) -> Response:
-    warnings = await import_definitions(broker, request.json(), request.parameters.get("vhost"))
+    warnings = await import_definitions(broker, request.large_json(None), request.parameters.get("vhost"))
     return json_response({"warnings": warnings}) if warnings else NO_CONTENT
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from qcluster.admin.content import read_payload, read_properties, show_message
+from qcluster.admin.fields import Fields
 from qcluster.broker.broker import Broker
 from qcluster.broker.census import Fetched
 from qcluster.broker.posting import post
@@ -24,12 +25,16 @@ OUTCOMES = {
 # One reply ends with the message that reaches either.
 MAX_MESSAGES = 1000
 MAX_BYTES = 16 << 20
+# What a content header's frame has besides the properties.
+HEADER_FRAME_BYTES = 20
 
 
 async def publish(broker: Broker, request: Request) -> Response:
     async with Acting(broker, request) as session:
-        fields = request.fields()
+        fields = Fields(request.large_json())
         key, properties, body = fields.short_text("routing_key"), read_properties(fields), read_payload(fields)
+        if len(properties) + HEADER_FRAME_BYTES > broker.config.frame_max:
+            raise fields.refuse("properties", f"must fit a frame of {broker.config.frame_max} bytes (frame-max)")
         if len(body) > broker.config.max_message_bytes:
             raise fields.refuse("payload", f"is larger than the {broker.config.max_message_bytes} bytes allowed")
         is_routed = await post(broker.loop, session, exchange_in_path(request), key, properties, body)
