@@ -40,7 +40,7 @@ class Route:
 
 class Router:
     def __init__(self, routes: Iterable[Route]) -> None:
-        self._routes = [(route.path.split("/"), route) for route in routes]
+        self._routes = [(route.path.removesuffix("/").split("/"), route) for route in routes]
 
     async def answer(self, broker: Broker, request: Request) -> Response:
         try:
