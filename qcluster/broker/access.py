@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from qcluster.loop.loop import Batcher, Loop
-from qcluster.topology.entities import Permission, TopicPermission, User, VirtualHost, describe
+from qcluster.topology.entities import Birth, Permission, TopicPermission, User, VirtualHost, birth_key, describe
 from qcluster.topology.patterns import finds
 from qcluster.topology.topology import Topology, Update
 from qcluster.wire import methods
@@ -31,6 +31,7 @@ class Rights:
         # What stands for each {name} in a topic permission.
         self.variables = {"username": user, "vhost": vhost}
         self._topology = topology
+        self._account = topology.get(User, user)
 
     def has_tag(self, tag: str) -> bool:
         account = self._topology.get(User, self.user)
@@ -48,6 +49,13 @@ class Rights:
             raise AmqpError(Reply.NOT_ALLOWED, f"vhost {self.vhost} not found")
         if not self.may_enter():
             raise AmqpError(Reply.NOT_ALLOWED, f"access to vhost '{self.vhost}' refused for user '{self.user}'")
+
+    def check_same_user(self) -> None:
+        """A merge can bring a user's delete and a later user of that name in one step."""
+        if self._account is not None:
+            births = self._topology.state.entries.get(birth_key(self._account.key), {}).values()
+            if Birth(self._account.key, self._account.born) not in births:
+                raise AmqpError(Reply.NOT_ALLOWED, f"user '{self.user}' was deleted")
 
     def check_configure(self, kind: str, name: str) -> None:
         self._check("configure", kind, name)
@@ -139,6 +147,9 @@ class Access(Batcher):
         for old, new in updates:
             if isinstance(old, Permission) and old != new:
                 self._changed_users.add(old.user)
+                self.schedule()
+            elif isinstance(old, Birth) and old.subject[0] == User.KIND:
+                self._changed_users.add(old.subject[1])
                 self.schedule()
             elif isinstance(old, VirtualHost) and new is None:
                 self._deleted_vhosts.add(old.name)

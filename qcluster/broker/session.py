@@ -98,6 +98,7 @@ class Session:
         """End whatever the user may no longer do."""
         try:
             self.rights.check_vhost()
+            self.rights.check_same_user()
         except AmqpError as error:
             self.evict(AmqpError(Reply.CONNECTION_FORCED, error.detail))
             return

@@ -17,6 +17,8 @@ Row = dict[str, Any]
 T = TypeVar("T")
 
 ROWS_PER_TURN = 250
+# A pattern may take a millisecond on each name.
+SEARCHES_PER_TURN = 40
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500
 
@@ -32,13 +34,14 @@ async def lazy_listing(
     """Makes a row only when it is needed, and keeps none: thousands would set off a full garbage collection."""
     query, is_wanted = Fields(dict(request.query)), _name_filter(request.query)
     path = request.query["sort"].split(".") if request.query.get("sort") else []
+    per_turn = SEARCHES_PER_TURN if request.query.get("use_regex") == "true" else ROWS_PER_TURN
     total, kept, keys = 0, [], []
     for total, item in enumerate(items, 1):
         if is_wanted(name_of(item)):
             kept.append(item)
             if path:
                 keys.append(_sort_value({"name": name_of(item)} if path == ["name"] else to_row(item), path))
-        if total % ROWS_PER_TURN == 0:
+        if total % per_turn == 0:
             await sleep(loop, 0)
     if request.query.get("use_regex") == "true" and pattern_of(request.query.get("name", "")).is_runaway:
         raise bad_request('"name" is a pattern that takes too long')

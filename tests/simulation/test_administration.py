@@ -60,6 +60,22 @@ def test_an_edit_does_not_pass_to_a_later_user_of_the_name(sides):
     assert find(cluster, ADA).tags == () and find(cluster, HERS) is None
 
 
+def open_session(cluster, member, user):
+    """Returns the errors that it is closed with."""
+    errors = []
+    in_turn(cluster, member, lambda broker: broker.open_session(user, "/", errors.append))
+    return errors
+
+
+def test_a_connection_does_not_pass_to_a_later_user_of_the_name(sides):
+    cluster, here, there = sides
+    errors = open_session(cluster, there, "ada")
+    remove(cluster, here, ADA)
+    put(cluster, here, ADA, HERS)
+    merge(cluster, "ab")
+    assert errors and "was deleted" in errors[0].detail
+
+
 def test_an_edit_outlasts_a_side_that_did_nothing(sides):
     cluster, here, _ = sides
     put(cluster, here, PROMOTED)
@@ -70,12 +86,13 @@ def test_an_edit_outlasts_a_side_that_did_nothing(sides):
 def test_a_user_made_on_both_sides_is_one_user(sides):
     cluster, here, there = sides
     bob = attrs.evolve(ADA, name="bob")
-    put(cluster, here, bob)
-    put(cluster, there, bob)
+    for member in (here, there):
+        put(cluster, member, bob, attrs.evolve(HERS, user="bob"))
+    errors = [open_session(cluster, member, user) for member in (here, there) for user in ("bob", "guest")]
     merge(cluster, "ab")
     split(cluster, "a", "b")
     merge(cluster, "ab")
-    assert find(cluster, bob).password_hash == bob.password_hash
+    assert find(cluster, bob).password_hash == bob.password_hash and not any(errors)
 
 
 def test_a_queue_in_use_keeps_its_messages_though_its_virtual_host_was_deleted(sides):
