@@ -9,6 +9,7 @@ import { connection } from "./views/connection.js";
 import { connections } from "./views/connections.js";
 import { exchange } from "./views/exchange.js";
 import { exchanges } from "./views/exchanges.js";
+import { federation } from "./views/federation.js";
 import { overview } from "./views/overview.js";
 import { policies } from "./views/policies.js";
 import { queue } from "./views/queue.js";
@@ -29,6 +30,7 @@ export const VIEWS = new Map(
     connections: { render: connections, tab: "Connections" },
     connection: { render: connection, under: "connections" },
     policies: { render: policies, tab: "Policies" },
+    federation: { render: federation, tab: "Federation", needs: "monitoring or policymaker" },
     vhosts: { render: vhosts, tab: "Virtual hosts" },
     users: { render: users, tab: "Users", needs: "administrator" },
     user: { render: user, under: "users", needs: "administrator" },

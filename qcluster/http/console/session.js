@@ -6,6 +6,7 @@ const MET_BY = {
   management: ["management", "monitoring", "policymaker"],
   monitoring: ["monitoring"],
   policymaker: ["policymaker"],
+  "monitoring or policymaker": ["monitoring", "policymaker"],
   administrator: [],
 };
 

@@ -33,7 +33,7 @@ export async function user({ name = "" }) {
     permissions(name, TOPIC),
   ]);
   const deletion = () => ({
-    note: name === session.name ? "This is you. You will be logged out." : "The user's connections are closed.",
+    note: name === session.name ? "This is the user that you are logged in as." : "The user's connections are closed.",
     submit: () => remove(["users", name]).then(() => go("users")),
     done: "The user is deleted.",
   });
