@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qcluster.storage.extent import Extent
 from qcluster.storage.replica_log import Entry
+from qcluster.wire.errors import AmqpError, Reply
 
 # A new leader's first entry, which commits those before it.
 START = 0
@@ -69,8 +70,7 @@ def pack_entries(entries: list[Entry]) -> bytes:
 def unpack_entries(data: bytes) -> list[Entry]:
     entries, at = [], 0
     while at < len(data):
-        term, kind, length = _ENTRY.unpack_from(data, at)
-        at += _ENTRY.size + length
+        (term, kind, length), at = _read_sized(_ENTRY, data, at)
         entries.append(Entry(term, kind, data[at - length : at]))
     return entries
 
@@ -81,11 +81,19 @@ def pack_extents(extents: list[tuple[Extent, bytes]]) -> bytes:
 
 def unpack_extents(data: bytes, at: int = 0) -> Iterator[tuple[Extent, bytes]]:
     while at < len(data):
-        first, end, count, body_bytes, newest_ms, has_ttl, length = _EXTENT.unpack_from(data, at)
+        (first, end, count, body_bytes, newest_ms, has_ttl, length), at = _read_sized(_EXTENT, data, at)
         extent = Extent(first, end)
         extent.count, extent.body_bytes, extent.newest_ms, extent.has_ttl = count, body_bytes, newest_ms, has_ttl
-        at += _EXTENT.size + length
         yield extent, data[at - length : at]
+
+
+def _read_sized(head: struct.Struct, data: bytes, at: int) -> tuple[tuple[Any, ...], int]:
+    """The fields of a head whose last is the length of what follows, and where that ends."""
+    if at + head.size <= len(data):
+        fields = head.unpack_from(data, at)
+        if (end := at + head.size + fields[-1]) <= len(data):
+            return fields, end
+    raise AmqpError(Reply.FRAME_ERROR, "a log entry is cut short")
 
 
 def _extent_head(extent: Extent, records: bytes) -> bytes:

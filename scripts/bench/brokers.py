@@ -13,6 +13,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
+import pika
+
 HERE = Path(__file__).resolve().parent
 READY_TIMEOUT_S = 30
 
@@ -46,6 +48,9 @@ class Cluster:
     def peak_megabytes(self, port: int) -> float:
         status = Path(f"/proc/{self.pid(port)}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+    def connect(self, member: int) -> pika.BlockingConnection:
+        return pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", self.ports[member], heartbeat=0))
 
     def kill(self, port: int) -> None:
         os.kill(self.pid(port), signal.SIGKILL)
@@ -92,9 +97,22 @@ class QCluster(Cluster):
         super().kill(port)
         self._processes[port].wait()
 
-    def member_list(self, port: int) -> list[str]:
+    def status(self, port: int) -> dict:
         with urllib.request.urlopen(f"http://127.0.0.1:{port + 10000}/api/cluster", timeout=5) as reply:
-            return [member["name"] for member in json.load(reply)["members"]]
+            return json.load(reply)
+
+    def member_list(self, port: int) -> list[str]:
+        return [member["name"] for member in self.status(port)["members"]]
+
+    def data_megabytes(self, port: int) -> float:
+        return (
+            int(
+                subprocess.run(["du", "-sk", self._home / str(port)], capture_output=True, check=False).stdout.split()[
+                    0
+                ]
+            )
+            / 1024
+        )
 
     def stop(self) -> None:
         for process in self._processes.values():

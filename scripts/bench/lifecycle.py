@@ -5,8 +5,6 @@ import statistics
 import time
 from pathlib import Path
 
-import pika
-
 from bench.brokers import BenchmarkError, Brokers, Cluster, QCluster
 from bench.loads import PERSISTENT, run_load
 from bench.report import report
@@ -61,7 +59,7 @@ def measure_idle_quorum(brokers: Brokers, rounds: int) -> None:
     columns = []
     for name, make in brokers.items():
         with make(3) as cluster:
-            with pika.BlockingConnection(pika.ConnectionParameters(port=cluster.ports[0])) as connection:
+            with cluster.connect(0) as connection:
                 channel = connection.channel()
                 for number in range(IDLE_QUEUES):
                     channel.queue_declare(f"idle-{number}", durable=True, arguments={"x-queue-type": "quorum"})

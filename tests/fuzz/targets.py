@@ -1,0 +1,187 @@
+"""Each target takes any bytes, and raises only for a fault of the broker's. scripts/fuzz runs them under atheris."""
+
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from qcluster.amqp.handshake import accept as accept_amqp
+from qcluster.cluster.handshake import decode_method
+from qcluster.queues.settlement import pack_runs, unpack_runs
+from qcluster.replication.entries import unpack_entries, unpack_extents
+from qcluster.storage.disk import StorageError
+from qcluster.wire import cluster_methods, headers, methods, tables
+from qcluster.wire.errors import AmqpError
+from qcluster.wire.fields import encode_shortstr
+from qcluster.wire.frames import BODY, HEADER, METHOD, PROTOCOL_HEADER, method_frame
+from qcluster.wire.message import Message, pack_messages, unpack_messages
+from qcluster.wire.properties import PropertyScan, join_properties, split_properties
+from qcluster.wire.timestamp import Timestamp
+from tests.fuzz.lone_member import LoneMember
+from tests.storage.harness import Rig, numbered
+from tests.support.fake_disk import FakeDisk
+from tests.support.wire import frame
+
+TABLE = {"s": "é", "n": -5, "f": 0.5, "d": Decimal("1.5"), "t": Timestamp(9), "b": b"\xff", "l": [None, {"x": True}]}
+DEATHS = {"CC": ["r"], "BCC": ["q"], "x-death": [{"queue": "q", "reason": "expired", "count": 1}]}
+PROPERTIES = [
+    b"\0\0",
+    join_properties({"headers": tables.encode_table(TABLE | DEATHS), "delivery_mode": b"\2", "priority": b"\3"}),
+    join_properties({name: encode_shortstr(text) for name, text in (("expiration", "1"), ("user_id", "guest"))}),
+]
+LOGIN = [
+    methods.ConnectionStartOk({"capabilities": {"consumer_cancel_notify": True}}, "PLAIN", b"\0guest\0guest", "en_US"),
+    methods.ConnectionTuneOk(),
+    methods.ConnectionOpen("/"),
+]
+HANDSHAKE = PROTOCOL_HEADER + b"".join(method_frame(0, method) for method in LOGIN)
+QUEUE_ARGUMENTS = [
+    {"x-message-ttl": 1, "x-dead-letter-exchange": "amq.headers", "x-dead-letter-routing-key": "r", "x-expires": 900},
+    {"x-max-length": 1, "x-max-priority": 4, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": ""},
+    {"x-queue-type": "quorum", "x-delivery-limit": 1, "x-single-active-consumer": True, "x-dead-letter-exchange": ""},
+    {"x-queue-type": "stream", "x-max-age": "1s", "x-max-length-bytes": 10},
+]
+
+
+class Target(NamedTuple):
+    run: Callable[[bytes], None]
+    # Valid inputs to start from.
+    samples: Callable[[], list[bytes]]
+
+
+def read_tables(data):
+    with suppress(AmqpError):
+        table = tables.decode_table(data)
+        canonical = tables.canonical_table(table)
+        assert tables.canonical_table(tables.decode_table(canonical)) == canonical
+        assert tables.decode_table(tables.join_table(tables.split_table(data))).keys() == table.keys()
+    try:
+        PropertyScan().scan(data)
+    except AmqpError:
+        return
+    # What passes the scan is stored, and must never fail later.
+    assert split_properties(join_properties(split_properties(data))) == split_properties(data)
+    PropertyScan().scan(headers.without_header(headers.with_number(data, b"x-stream-offset", 1), "CC"))
+
+
+def serve_amqp(data):
+    """Unless it starts with a handshake, it is frames as a kind, a channel and a short size, which mutate better."""
+    member = LoneMember()
+    socket = member.connect(accept_amqp)
+    if data.startswith(b"AMQP"):
+        member.send(socket, data)
+    else:
+        member.send(socket, HANDSHAKE + method_frame(1, methods.ChannelOpen()))
+        for kind, channel, payload in _split(data):
+            member.send(socket, frame(kind, payload, channel))
+    member.wait(0.01)
+    member.drop(socket)
+    member.wait(0.01)
+    assert not member.broker.sessions
+
+
+def _split(data):
+    at = 0
+    while at + 4 <= len(data):
+        kind, channel, size = struct.unpack_from(">BBH", data, at)
+        yield kind, channel, data[at + 4 : at + 4 + size]
+        at += 4 + size
+
+
+def _short_frame(kind, payload):
+    return struct.pack(">BBH", kind, 1, len(payload)) + payload
+
+
+def _conversation(arguments, properties, mode):
+    offset = {"x-stream-offset": 0} if arguments.get("x-queue-type") == "stream" else {"x-priority": 1}
+    before = [
+        mode,
+        methods.ExchangeDeclare("x", "topic", auto_delete=True, arguments={"alternate-exchange": "amq.fanout"}),
+        methods.QueueDeclare("q", durable=True, arguments=arguments),
+        methods.QueueDeclare("r", exclusive=True),
+        methods.QueueBind("q", "x", "a.#"),
+        methods.QueueBind("r", "amq.headers", arguments={"x-match": "any", "n": -5}),
+        methods.BasicQos(prefetch_count=2),
+        methods.BasicConsume("q", "c", arguments=offset),
+    ]
+    publish = [
+        _short_frame(METHOD, methods.BasicPublish("x", "a.b", mandatory=True).encode()),
+        _short_frame(HEADER, struct.pack(">HHQ", 60, 0, 2) + properties),
+        _short_frame(BODY, b"hi"),
+    ]
+    after = [
+        *([methods.TxCommit()] if isinstance(mode, methods.TxSelect) else []),
+        methods.BasicGet("r"),
+        methods.BasicNack(0, multiple=True),
+        methods.BasicCancel("c"),
+        methods.QueueDelete("r"),
+    ]
+    before, after = ([_short_frame(METHOD, method.encode()) for method in part] for part in (before, after))
+    return b"".join([*before, *publish, *publish, *after])
+
+
+def amqp_samples():
+    modes = [methods.ConfirmSelect(), methods.TxSelect()]
+    talks = [_conversation(*each, mode) for each in product(QUEUE_ARGUMENTS, PROPERTIES) for mode in modes]
+    return [HANDSHAKE, *talks, *(_short_frame(METHOD, kind().encode()) for kind in methods.METHODS.values())]
+
+
+def read_cluster_frames(data):
+    """A method, and the packed fields that methods carry."""
+    with suppress(AmqpError):
+        method = decode_method(data)
+        assert decode_method(method.encode()).encode() == method.encode()
+    for unpack in (unpack_messages, unpack_runs, unpack_entries, lambda packed: list(unpack_extents(packed))):
+        with suppress(AmqpError):
+            unpack(data)
+
+
+def cluster_samples():
+    message = Message(b"\0\1q", PROPERTIES[1], b"body", True, 0, 5)
+    message.notes = tables.encode_table(TABLE)
+    filled = [cluster_methods.Change("l", 1, "o", 1, 1, TABLE), cluster_methods.Deal("q", pack_messages([message]))]
+    empty = [kind() for kind in cluster_methods.METHODS.values()]
+    return [pack_messages([message] * 2), pack_runs([(0, 1, 2)]), *(method.encode() for method in (*filled, *empty))]
+
+
+@cache
+def _stored_files():
+    rig = Rig(segment_bytes=1 << 10)
+    backlog = rig.open()
+    for body in numbered(30, size=40):
+        rig.publish(backlog, body)
+        rig.work()
+    for _ in range(5):
+        backlog.settle(rig.take(backlog))
+    rig.work()
+    return rig.disk.contents()
+
+
+def open_message_files(data):
+    """The first byte picks a file, and the rest replaces it. Whatever is served must be a message that was stored."""
+    files, disk = _stored_files(), FakeDisk()
+    chosen = sorted(files)[data[0] % len(files)] if data else None
+    for name, content in files.items():
+        disk.create(name)
+        disk.write(name, 0, data[1:] if name == chosen else content)
+        disk.sync(name)
+    with suppress(StorageError):
+        rig = Rig(disk, segment_bytes=1 << 10)
+        bodies = [message.body for message in rig.drain(rig.open())]
+        assert bodies == [body for body in numbered(30, size=40) if body in bodies]
+        rig.wait(5)
+
+
+def file_samples():
+    return [bytes([index]) + content for index, (_, content) in enumerate(sorted(_stored_files().items()))]
+
+
+TARGETS = {
+    "tables": Target(read_tables, lambda: [tables.encode_table(TABLE), *PROPERTIES]),
+    "amqp": Target(serve_amqp, amqp_samples),
+    "cluster": Target(read_cluster_frames, cluster_samples),
+    "files": Target(open_message_files, file_samples),
+}
