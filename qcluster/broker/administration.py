@@ -74,6 +74,9 @@ class Administration:
                 entity = attrs.evolve(entity, born=current.born if isinstance(current, User | Permission) else creation)
                 if current is None:
                     edit.puts.append(Birth(entity.key, creation))
+            if isinstance(entity, Permission):
+                user = self._topology.get(User, entity.user)
+                entity = attrs.evolve(entity, grantee=user.born if user else creation)
             if entity != current:
                 edit.puts.append(entity)
         self._check_an_administrator_stays(edit)

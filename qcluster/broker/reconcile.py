@@ -89,10 +89,17 @@ def _undo_sweeps(entities: Entities, merged: State, served: list[State]) -> None
 
 def _drop_unborn(entities: Entities, merged: State) -> None:
     """An edit of a user or permission does not outlive its delete, nor pass to a later one of the same name."""
+
+    def is_born(subject: Key, birth_id: str) -> bool:
+        return Birth(subject, birth_id) in merged.entries.get(birth_key(subject), {}).values()
+
+    def lives(entity: Entity) -> bool:
+        if isinstance(entity, Permission) and not is_born((User.KIND, entity.user), entity.grantee):
+            return False
+        return isinstance(entity, User | Permission) and is_born(entity.key, entity.born)
+
     for key in [key for key in entities if key[0] in (User.KIND, Permission.KIND)]:
-        births = {each.id for each in merged.entries.get(birth_key(key), {}).values() if isinstance(each, Birth)}
-        versions = merged.entries[key].items()
-        if living := {at: each for at, each in versions if isinstance(each, User | Permission) and each.born in births}:
+        if living := {stamp: entity for stamp, entity in merged.entries[key].items() if lives(entity)}:
             entities[key] = living[max(living)]
         else:
             del entities[key]

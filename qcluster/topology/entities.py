@@ -61,6 +61,8 @@ class Permission(Entity):
     write: str
     read: str
     born: str = ""
+    # The user's `born`, so that in a merge it does not pass to a later user of that name.
+    grantee: str = ""
 
     @property
     def key(self) -> Key:

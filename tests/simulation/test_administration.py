@@ -76,6 +76,16 @@ def test_a_connection_does_not_pass_to_a_later_user_of_the_name(sides):
     assert errors and "was deleted" in errors[0].detail
 
 
+def test_a_grant_does_not_pass_to_a_later_user_of_the_name(sides):
+    cluster, here, there = sides
+    remove(cluster, here, ADA)
+    put(cluster, here, ADA)
+    grant = attrs.evolve(HERS, vhost="new")
+    put(cluster, there, VirtualHost("new"), grant)
+    merge(cluster, "ab")
+    assert find(cluster, ADA) and find(cluster, grant) is None
+
+
 def test_an_edit_outlasts_a_side_that_did_nothing(sides):
     cluster, here, _ = sides
     put(cluster, here, PROMOTED)
