@@ -11,6 +11,7 @@ from pathlib import Path
 from setuptools import setup
 
 STORAGE = ["backlog", "blocks", "extent", "journal", "line", "proposals", "ranges", "receipt", "shelf"]
+MQTT = ["connection", "consumer", "inbound", "mapping", "outbound", "stream", "topics"]
 HOT_MODULES = [
     "qcluster/amqp/channel.py",
     "qcluster/amqp/client.py",
@@ -27,7 +28,10 @@ HOT_MODULES = [
     "qcluster/federation/stamper.py",
     *sorted(str(path) for path in Path("qcluster/queues").glob("[!_]*.py")),
     *(f"qcluster/storage/{name}.py" for name in STORAGE),
+    *(f"qcluster/mqtt/{name}.py" for name in MQTT),
     "qcluster/wire/message.py",
+    "qcluster/wire/mqtt.py",
+    "qcluster/wire/mqtt_properties.py",
     "qcluster/wire/headers.py",
     "qcluster/wire/text.py",
     "qcluster/loop/loop.py",

@@ -89,6 +89,11 @@ class MemberConfig:
     handshake_timeout_s: float = 10.0
     http_max_head_bytes: int = 16 << 10
     http_max_body_bytes: int = 32 << 20
+    # The limits of one MQTT session's queue, and of all retained messages.
+    mqtt_max_queued: int = 100_000
+    mqtt_max_queued_bytes: int = 256 << 20
+    mqtt_max_retained: int = 100_000
+    mqtt_max_retained_bytes: int = 64 << 20
     # How new passwords are hashed.
     password_hashing: PasswordHashing = "scrypt"
     # Whether links need TLS, at both ends. `address` is then the TLS port.

@@ -44,10 +44,10 @@ from qcluster.replication.groups import Groups
 from qcluster.storage.disk import Disk
 from qcluster.storage.store import MessageStore
 from qcluster.storage.topology_file import TopologyFile
-from qcluster.topology.entities import Home, RosterEntry
+from qcluster.topology.entities import Binding, Home, QueueSpec, RosterEntry
 from qcluster.topology.roster import change_status
 from qcluster.topology.state import Edit, State
-from qcluster.topology.topology import Topology
+from qcluster.topology.topology import Topology, Update
 from qcluster.wire.cluster_methods import Administer, Enrol, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
@@ -99,14 +99,11 @@ class Broker:
         Restamper(self.cluster, self.catalog, self.private)
         self.standing = Standing(self)
         QueueExpiry(self.cluster, self.catalog, self.private)
-        for changes in (
-            self.topology.watchers,
-            self.catalog.on_add,
-            self.catalog.on_remove,
-            traffic.on_open,
-            traffic.on_close,
-        ):
-            changes.append(self._invalidate_routes)
+        self.topology.watchers.append(self._reroute)
+        for queue_changes in (self.catalog.on_add, self.catalog.on_remove):
+            queue_changes.append(lambda record: self.routes.queue_changed(record.spec, record.key))
+        for lane_changes in (traffic.on_open, traffic.on_close):
+            lane_changes.append(lambda lane: self.routes.invalidate())
         traffic.on(Owned, self._on_owned)
         traffic.on_ask(Owned, lambda lane, envelope, respond: respond(self._on_owned(lane, envelope)))
         self.cluster.load()
@@ -209,8 +206,19 @@ class Broker:
         self.meters.events["merge"] += 1
         return reconcile(merged, view, served, lambda: self.meters.events.update(["conflict"]))
 
-    def _invalidate_routes(self, _change: object) -> None:
-        self.routes.invalidate()
+    def _reroute(self, updates: list[Update]) -> None:
+        for old, new in updates:
+            match new or old:
+                case Binding() as binding:
+                    self.routes.binding_changed(binding)
+                case QueueSpec() as spec:
+                    self.routes.queue_changed(spec, spec.key)
+                case Home(vhost=vhost, queue=name):
+                    if record := self.catalog.shared(vhost, name):
+                        self.routes.queue_changed(record.spec, record.key)
+                case _:
+                    self.routes.invalidate()
+                    return
 
     def _on_owned(self, lane: Lane, envelope: Owned) -> Method | None:
         method = decode_method(envelope.method)

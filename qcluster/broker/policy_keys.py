@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from qcluster.broker.arguments import CANNOT_HONOUR, EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, Check
-from qcluster.broker.queue_options import is_homed, queue_type
+from qcluster.broker.queue_options import CLASSIC, QUORUM, is_homed, queue_type
 from qcluster.broker.upstreams import POLICY_KEYS as FEDERATION_KEYS
 from qcluster.topology.entities import Policy
 from qcluster.topology.policies import AppliedPolicy, stricter
@@ -62,6 +62,7 @@ KEYS: dict[str, Check] = {
     **EXCHANGE_ARGUMENTS,
     **FEDERATION_KEYS,
     "propagation": _propagation,
+    "mqtt-queue-type": lambda value: None if value in (CLASSIC, QUORUM) else f"{CLASSIC} or {QUORUM}",
 }
 OPERATOR_KEYS = frozenset({"message-ttl", "expires", "max-length", "max-length-bytes", "overflow", "delivery-limit"})
 

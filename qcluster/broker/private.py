@@ -51,7 +51,7 @@ class PrivateQueues:
     def bind(self, record: QueueRecord, binding: Binding) -> None:
         if not self._router.has(binding):
             self._router.bind(binding)
-            self._routes.invalidate()
+            self._routes.binding_changed(binding)
             self._cluster.traffic.broadcast(owned(record, _bind_method(binding)))
             for watcher in self.on_bind:
                 watcher(record, binding)
@@ -60,8 +60,7 @@ class PrivateQueues:
         """Returns the deletes of auto-delete exchanges that this sets off."""
         if not self._router.has(binding):
             return []
-        self._router.unbind(binding)
-        self._routes.invalidate()
+        self._unbind(binding)
         method = QueueUnbind(binding.destination, binding.source, binding.routing_key, decode_table(binding.arguments))
         self._cluster.traffic.broadcast(owned(record, method))
         return self._delete_unused_sources([binding])
@@ -83,18 +82,23 @@ class PrivateQueues:
         if record is None or record.owner != lane.name:
             return
         if isinstance(method, QueueBind):
-            self._router.bind(binding_of(envelope.vhost, method, record.id))
+            binding = binding_of(envelope.vhost, method, record.id)
+            self._router.bind(binding)
+            self._routes.binding_changed(binding)
         elif isinstance(method, QueueUnbind):
-            self._router.unbind(binding_of(envelope.vhost, method, record.id))
+            self._unbind(binding_of(envelope.vhost, method, record.id))
         elif isinstance(method, QueueDelete):
             del self._proxies[lane.name][record]
             self._remove(record)
-        self._routes.invalidate()
+
+    def _unbind(self, binding: Binding) -> None:
+        self._router.unbind(binding)
+        self._routes.binding_changed(binding)
 
     def _remove(self, record: QueueRecord) -> list[Binding]:
         bindings = self._router.bindings_to(record.key)
         for binding in bindings:
-            self._router.unbind(binding)
+            self._unbind(binding)
         self._catalog.remove(record)
         return bindings
 

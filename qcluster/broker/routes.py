@@ -14,13 +14,16 @@ from qcluster.queues.queue import Queue
 from qcluster.queues.tap import Ids, RouteTap, Tap
 from qcluster.queues.targets import Targets
 from qcluster.storage.receipt import Receipt
+from qcluster.topology.entities import Binding, Key, QueueSpec
 from qcluster.topology.router import Router
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.fields import encode_shortstr
 from qcluster.wire.message import Message
 from qcluster.wire.tables import Table
+from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
 
 MAX_CACHED_ROUTES: Final = 1 << 16
+INDEXED_WORDS: Final = 4
 
 
 @final
@@ -70,6 +73,9 @@ class Route:
         return exhausted if lacking is None else lacking
 
 
+_Cached = tuple[dict[bytes, Route], bytes]
+
+
 @final
 class Routes:
     def __init__(self, me: str, router: Router, catalog: Catalog, relays: Relays, meters: Meters, ids: Ids) -> None:
@@ -83,6 +89,9 @@ class Routes:
         self._caches: dict[tuple[str, str], dict[bytes, Route]] = {}
         self._filled: list[dict[bytes, Route]] = []
         self._cached = 0
+        # Cached routes by their routing keys and the starts of those. Indexing waits until something is forgotten.
+        self._unindexed: list[_Cached] = []
+        self._by_start: dict[str, list[_Cached]] = {}
 
     def number_channel(self) -> int:
         """For a sender whose messages keep their order, which a trace can then check."""
@@ -94,19 +103,52 @@ class Routes:
         return self._caches.setdefault((vhost, user), {})
 
     def remember(self, cache: dict[bytes, Route], publish: bytes, route: Route) -> None:
-        """The cache, which may be the caller's own, is emptied whenever a route or a permission may have changed."""
+        """The cache, which may be the caller's own, loses a route whenever that or a permission may have changed."""
         if self._cached >= MAX_CACHED_ROUTES:
             self.invalidate()
         if not cache:
             self._filled.append(cache)
         cache[publish] = route
         self._cached += 1
+        self._unindexed.append((cache, publish))
 
     def invalidate(self) -> None:
         for cache in self._filled:
             cache.clear()
         self._filled.clear()
+        self._unindexed.clear()
+        self._by_start.clear()
         self._cached = 0
+
+    def binding_changed(self, binding: Binding) -> None:
+        """A routing key is the same at every exchange on the way, so routes with other keys stay."""
+        source = self._router.exchange(binding.vhost, binding.source)
+        words = binding.routing_key.split(".")
+        literal = 0
+        while literal < len(words) and words[literal] not in ("*", "#"):
+            literal += 1
+        if source is None or source.type not in ("direct", "topic") or literal == 0:
+            self.invalidate()
+        else:
+            self._forget(words[:literal])
+
+    def queue_changed(self, spec: QueueSpec, key: Key) -> None:
+        """`key` is what its bindings lead to."""
+        self._forget(spec.name.split("."))
+        for binding in self._router.bindings_to(key):
+            self.binding_changed(binding)
+
+    def _forget(self, words: list[str]) -> None:
+        """Drop the routes whose keys start with these words."""
+        for cached in self._unindexed:
+            route = cached[0].get(cached[1])
+            if route is not None:
+                own = route.routing_key.split(".")
+                for count in range(1, min(len(own), INDEXED_WORDS) + 1):
+                    self._by_start.setdefault(".".join(own[:count]), []).append(cached)
+        self._unindexed.clear()
+        for cache, publish in self._by_start.pop(".".join(words[:INDEXED_WORDS]), []):
+            cache.pop(publish, None)
 
     def check_publishable(self, vhost: str, name: str) -> None:
         exchange = self._router.exchange(vhost, name)
@@ -136,9 +178,16 @@ class Routes:
             else:
                 elsewhere.setdefault(member, []).append(record.id)
         proxies = [self._relays.proxy(member, queue_ids) for member, queue_ids in elsewhere.items()]
-        route = Route(exchange, routing_keys[0], Targets(here), proxies, self._meters.of_exchange(vhost, exchange))
+        counts = self._meters.of_exchange(vhost, exchange)
+        route = Route(exchange, _fitted(routing_keys[0]), Targets(here), proxies, counts)
         route.used_headers = destinations.used_headers
         route.is_cycle = is_cycle
         if taps:
             route.tap = RouteTap(self._ids, taps)
         return route
+
+
+def _fitted(routing_key: str) -> str:
+    """An MQTT topic can be longer than a routing key. It is routed whole, and carried cut short."""
+    encoded = encode_text(routing_key)
+    return routing_key if len(encoded) <= MAX_SHORTSTR_BYTES else encoded[:MAX_SHORTSTR_BYTES].decode("utf-8", "ignore")

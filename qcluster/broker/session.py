@@ -164,6 +164,12 @@ class Session:
         messages = await self._broker.census.count(record)
         return QueueStatus(method.queue, min(messages, MAX_COUNT), len(record.consumers))
 
+    async def declare_unique_queue(self, method: methods.QueueDeclare) -> None:
+        """A private queue whose name is random enough that the leader need not be asked."""
+        self.rights.check_change(method)
+        self._broker.meters.events["queue_declared"] += 1
+        await self._declare_private(method, is_chosen=False)
+
     async def open_reply_queue(self, consume: methods.BasicConsume) -> str:
         """Returns its address."""
         # The queue goes with its consumer, so one that is refused later would leave it behind.

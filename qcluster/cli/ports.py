@@ -28,8 +28,14 @@ def plan_listeners(settings: Settings) -> tuple[Listener, ...]:
                 "http", Address(host, settings.effective_https_port()), "--https-port", _tls(settings, asks=False)
             ),
         ]
+    if settings.mqtt and not settings.tls_only:
+        address = Address(host, settings.effective_mqtt_port())
+        listeners.append(Listener("mqtt", address, "--mqtt-port", is_optional=settings.mqtt_port is None))
+    if settings.mqtt and settings.tls_cert is not None:
+        address, tls = Address(host, settings.effective_mqtts_port()), _tls(settings, asks=True)
+        listeners.append(Listener("mqtt", address, "--mqtts-port", tls, is_optional=settings.mqtts_port is None))
     flags: dict[int, str] = {}
-    for listener in listeners:
+    for listener in (each for each in listeners if not each.is_optional):
         port = listener.address.port
         if port < 1:
             raise SettingError(f"there is no room below the plain port for the default {listener.flag}; set it")
@@ -49,7 +55,7 @@ def _tls(settings: Settings, *, asks: bool) -> ServerTls:
 
 def _check_tls(settings: Settings) -> None:
     needs_ca = ("tls_only", "tls_links", "tls_require_client_cert")
-    for field in (*needs_ca, "tls_key", "tls_ca", "tls_port", "https_port"):
+    for field in (*needs_ca, "tls_key", "tls_ca", "tls_port", "https_port", "mqtts_port"):
         flag = "--" + field.replace("_", "-")
         if getattr(settings, field) and settings.tls_cert is None:
             raise SettingError(f"{flag} needs --tls-cert, this member's certificate")

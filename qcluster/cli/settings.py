@@ -11,6 +11,9 @@ from qcluster.config import AMQP_PORT, MAX_PORT, Address, CertificateName, Membe
 Command = Literal["serve", "up"]
 
 HTTP_PORT_OFFSET: Final = 10000
+MQTT_BELOW_AMQP: Final = AMQP_PORT - 1883
+MQTTS_ABOVE_MQTT: Final = 8883 - 1883
+FIRST_UNPRIVILEGED_PORT: Final = 1024
 DEFAULT_DATA_ROOT: Final = Path("qcluster-data")
 
 _PORTS: Final = (1, MAX_PORT)
@@ -43,7 +46,10 @@ class Settings:
     http_port: int | None = _setting(
         None, "PORT", "The port of the HTTP API. Default: the AMQP port plus 10000.", within=_PORTS
     )
-    mqtt_port: int | None = _setting(None, "PORT", "Accepted, but MQTT is not built: nothing listens.", within=_PORTS)
+    mqtt: bool = _setting(True, "true|false", "Listen for MQTT clients.")
+    mqtt_port: int | None = _setting(
+        None, "PORT", "The port of MQTT, plain or in a WebSocket. Default: 1883 when --port is 5672.", within=_PORTS
+    )
     advertise: Advertised | None = _setting(
         None,
         "HOST[:PORT]",
@@ -153,6 +159,18 @@ class Settings:
     http_max_body_bytes: int = _setting(
         _MEMBER.http_max_body_bytes.default, "BYTES", "The largest body of an HTTP request.", within=(1 << 10, 1 << 32)
     )
+    mqtt_max_queued: int = _setting(
+        _MEMBER.mqtt_max_queued.default, "COUNT", "The most messages waiting for one MQTT session.", within=(2, 1 << 40)
+    )
+    mqtt_max_queued_bytes: int = _setting(
+        _MEMBER.mqtt_max_queued_bytes.default, "BYTES", "The same, in bytes of payload.", within=(2, 1 << 50)
+    )
+    mqtt_max_retained: int = _setting(
+        _MEMBER.mqtt_max_retained.default, "COUNT", "The most retained MQTT messages.", within=(0, 1 << 30)
+    )
+    mqtt_max_retained_bytes: int = _setting(
+        _MEMBER.mqtt_max_retained_bytes.default, "BYTES", "The same, in bytes.", within=(0, 256 << 20)
+    )
     load_definitions: Path | None = _setting(None, "FILE", "A definitions file to import at every start.")
     reset_admin: bool = _setting(
         False, "true|false", "Make QCLUSTER_ADMIN_USER an administrator with QCLUSTER_ADMIN_PASSWORD at this start."
@@ -170,6 +188,9 @@ class Settings:
     )
     https_port: int | None = _setting(
         None, "PORT", "The port of HTTP over TLS. Default: just below --http-port.", within=_PORTS
+    )
+    mqtts_port: int | None = _setting(
+        None, "PORT", "The port of MQTT over TLS. Default: 8883 when --mqtt-port is 1883.", within=_PORTS
     )
     tls_require_client_cert: bool = _setting(False, "true|false", "Refuse TLS clients that have no certificate.")
     tls_name: CertificateName = _setting(
@@ -191,6 +212,16 @@ class Settings:
             raise SettingError(f"--port and --http-port are both {port}; give each its own")
         return port
 
+    def effective_mqtt_port(self) -> int:
+        usual = self.port - MQTT_BELOW_AMQP
+        return self.mqtt_port or (usual if usual >= FIRST_UNPRIVILEGED_PORT else self.port + 2 * HTTP_PORT_OFFSET)
+
+    def effective_mqtts_port(self) -> int:
+        plain = self.effective_mqtt_port()
+        return self.mqtts_port or plain + (
+            MQTTS_ABOVE_MQTT if plain + MQTTS_ABOVE_MQTT <= MAX_PORT else -MQTTS_ABOVE_MQTT
+        )
+
     def effective_tls_port(self, members: int = 1) -> int:
         return self.tls_port or self.port - members
 
@@ -206,14 +237,11 @@ class Settings:
 
     def warnings(self, command: Command) -> tuple[str, ...]:
         """A line for each setting that was given and does nothing."""
-        lines = [
+        return tuple(
             f"ignoring the setting {setting.key}, which is for `qcluster {setting.only}`"
             for setting in SETTINGS
             if not setting.applies_to(command) and getattr(self, setting.field) != setting.default
-        ]
-        if self.mqtt_port is not None:
-            lines.append(f"MQTT is not built, so nothing listens on mqtt-port {self.mqtt_port}")
-        return tuple(lines)
+        )
 
 
 @attrs.frozen

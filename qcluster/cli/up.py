@@ -42,11 +42,13 @@ def plan_members(settings: Settings) -> list[Settings]:
     advertise = settings.advertise or Advertised(_local_host(settings.host))
     # A certificate is checked against the host that is dialled.
     seed_host = advertise.host if settings.has_tls_links else _local_host(settings.host)
-    first = attrs.evolve(settings, http_port=http_port, mqtt_port=None, join=())
+    first = attrs.evolve(settings, http_port=http_port, join=())
     if settings.tls_cert is not None:
         tls_port, https_port = settings.effective_tls_port(count), settings.effective_https_port(count)
         first = attrs.evolve(first, tls_port=tls_port, https_port=https_port)
-    listeners = sorted(plan_listeners(first), key=lambda listener: listener.address.port)
+    listeners = sorted(
+        (each for each in plan_listeners(first) if not each.is_optional), key=lambda each: each.address.port
+    )
     highest = max(listeners[-1].address.port, advertise.port or 0)
     if highest + count - 1 > MAX_PORT:
         raise SettingError(f"{count} members counting up from port {highest} would pass {MAX_PORT}; start lower")
@@ -64,6 +66,8 @@ def plan_members(settings: Settings) -> list[Settings]:
             http_port=http_port + index,
             tls_port=first.tls_port and first.tls_port + index,
             https_port=first.https_port and first.https_port + index,
+            mqtt_port=first.mqtt_port and first.mqtt_port + index,
+            mqtts_port=first.mqtts_port and first.mqtts_port + index,
             advertise=Advertised(advertise.host, advertise.port and advertise.port + index),
             join=tuple(Address(seed_host, first.link_port() + earlier) for earlier in range(index)),
         )

@@ -41,6 +41,12 @@ class Holder:
 
     def enqueue(self, message: Message, receipt: Receipt | None) -> None:
         limits = self.limits
+        if limits.drops is not None and not message.persistent and limits.is_half_full():
+            # Consumers may have room for what came earlier in this turn.
+            self._queue.flush()
+            if limits.is_half_full():
+                limits.shed(message, limits.drops)
+                return
         if limits.refuses and limits.would_overflow(message):
             # Consumers may have room for some of what came earlier in this turn.
             self._queue.flush()

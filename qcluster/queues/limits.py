@@ -23,6 +23,17 @@ DELIVERY_LIMIT: Final = "delivery_limit"
 
 
 @final
+class Drops:
+    """Counts the messages that some queues, or their consumers, have dropped."""
+
+    def __init__(self) -> None:
+        self.transient = 0
+        self.persistent = 0
+        # Those that a consumer's protocol cannot carry.
+        self.unfit = 0
+
+
+@final
 class Limits:
     def __init__(self, queue: Tappable, backlog: Backlog) -> None:
         self.ttl_ms = NO_TTL
@@ -35,6 +46,8 @@ class Limits:
         self.dead_letter: Callable[[Message, str, bool], object] | None = None
         # False only while no message here can have a time to live.
         self.may_expire = backlog.has_stored_ttl
+        # With this, transient messages may fill only half of the queue, so that they do not push out the others.
+        self.drops: Drops | None = None
         self._queue = queue
         self._backlog = backlog
         self.dying = 0
@@ -55,6 +68,15 @@ class Limits:
         return (self.max_count != NO_LIMIT and backlog.count + more_count >= self.max_count) or (
             self.max_bytes != NO_LIMIT and backlog.body_bytes + more_bytes + len(message.body) > self.max_bytes
         )
+
+    def is_half_full(self) -> bool:
+        backlog = self._backlog
+        return 0 <= self.max_count <= 2 * backlog.count or 0 <= self.max_bytes <= 2 * backlog.body_bytes
+
+    def shed(self, message: Message, drops: Drops) -> None:
+        drops.transient += 1
+        if self._queue.tap is not None:
+            self._queue.tap.dropped(message, MAXLEN, False)
 
     def refuse(self, message: Message) -> None:
         if self.dead_letters_refused and self.dead_letter is not None:
@@ -137,5 +159,9 @@ class Limits:
             message = backlog.take() if self.can_drop() else None
             if message is None:
                 return False
+            if self.drops is not None and message.persistent:
+                self.drops.persistent += 1
+            elif self.drops is not None:
+                self.drops.transient += 1
             self.drop(message, MAXLEN)
         return True

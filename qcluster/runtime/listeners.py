@@ -42,6 +42,8 @@ class Listener:
     # The setting that moves it.
     flag: str
     tls: ServerTls | None = None
+    # Nobody chose its port, so the member starts without it if that is taken.
+    is_optional: bool = False
 
     @property
     def url(self) -> str:
@@ -55,10 +57,18 @@ class Ports:
         self._certificates: dict[ServerTls | None, Certificates] = {}
         self._for_links: dict[Tls, Certificates] = {}
         self._bound: list[tuple[Listener, socket.socket]] = []
-        for listener in listeners:
+        self.listening: list[Listener] = []
+        self.warnings: list[str] = []
+        for listener in sorted(listeners, key=lambda listener: listener.is_optional):
             if listener.tls is not None and listener.tls not in self._certificates:
                 self._load(listener.tls)
-            self._bound += [(listener, stack.enter_context(raw)) for raw in _listen(listener)]
+            try:
+                self._bound += [(listener, stack.enter_context(raw)) for raw in _listen(listener)]
+                self.listening.append(listener)
+            except FatalError as error:
+                if not listener.is_optional:
+                    raise
+                self.warnings.append(f"starting without this port: {error}")
 
     def _load(self, tls: ServerTls) -> None:
         try:

@@ -22,6 +22,7 @@ from qcluster.broker.broker import Broker
 from qcluster.config import MemberConfig
 from qcluster.federation.links import Links
 from qcluster.http.api import acceptor as http_acceptor
+from qcluster.mqtt.service import Service as Mqtt
 from qcluster.runtime import process
 from qcluster.runtime.data_dir import open_data_dir
 from qcluster.runtime.disk import RealDisk
@@ -59,9 +60,11 @@ def run_member(launch: Launch) -> None:
         ports = Ports(launch.listeners, stack)
         config = launch.make_config(stack.enter_context(open_data_dir(launch.data_dir)).identity)
         topology_file = SqliteFile(launch.data_dir / "topology.sqlite")
+        mqtt_file = SqliteFile(launch.data_dir / "mqtt.sqlite")
+        launch = attrs.evolve(launch, listeners=tuple(ports.listening), warnings=(*launch.warnings, *ports.warnings))
         _log_start(launch, config)
         try:
-            failure = trio.run(_run, launch, config, topology_file, ports)
+            failure = trio.run(_run, launch, config, topology_file, mqtt_file, ports)
         except BaseExceptionGroup as group:
             error = sole_cause(group)
             if isinstance(error, StorageError):
@@ -86,18 +89,21 @@ async def _run(
     launch: Launch,
     config: MemberConfig,
     topology_file: SqliteFile,
+    mqtt_file: SqliteFile,
     ports: Ports,
 ) -> str | None:
     """Return why the member failed, if it did."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with open_edge() as edge:
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
+            mqtt = edge.call(Mqtt, broker, mqtt_file)
             edge.turn(provision, broker, launch.provisions)
             memory = edge.call(MemoryWatch, edge.loop, broker.gate, config.memory_limit_bytes)
             reports.serve(broker, Machine(edge.loop, launch.data_dir, launch.listeners, memory.limit_bytes).describe)
             edge.turn(Links, broker)
             edge.turn(broker.start)
-            ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": http_acceptor(edge.loop, broker)})
+            http = http_acceptor(edge.loop, broker)
+            ports.serve(edge, {"amqp": partial(accept_amqp, broker), "http": http, "mqtt": mqtt.accept})
             process.calm_garbage_collector()
 
             async with trio.open_nursery() as nursery:
@@ -110,7 +116,7 @@ async def _run(
                 nursery.cancel_scope.cancel()
             if broker.failure.is_done:
                 return broker.failure.result()
-            await _leave(edge, broker)
+            await _leave(edge, broker, mqtt)
     return None
 
 
@@ -136,8 +142,9 @@ async def _end_with_supervisor(fd: int, running: trio.CancelScope) -> None:
     running.cancel()
 
 
-async def _leave(edge: Edge, broker: Broker) -> None:
+async def _leave(edge: Edge, broker: Broker, mqtt: Mqtt) -> None:
     with trio.move_on_after(STOP_TIMEOUT_S) as waiting:
         await edge.wait(edge.call(broker.stop))
+        await edge.wait(edge.call(mqtt.registers.saved))
     if waiting.cancelled_caught:
         log.warning("leaving took over %g s; stopping anyway", STOP_TIMEOUT_S)

@@ -40,8 +40,8 @@ class Member:
         self.data_dir = directory / name
         self.log_path = directory / f"{name}.log"
         self.log_path.touch()
-        self._ports = Port(), Port()
-        self.port, self.http_port = (port.number for port in self._ports)
+        self._ports = Port(), Port(), Port()
+        self.port, self.http_port, self.mqtt_port = (port.number for port in self._ports)
         self.amqp_url = f"amqp://guest:guest@{HOST}:{self.port}/%2F"
         self.http_url = f"http://{HOST}:{self.http_port}"
         self._process: subprocess.Popen[bytes] | None = None
@@ -131,6 +131,7 @@ class Process(Member):
         # -P, since a checkout in the working directory would hide the package that is under test.
         command = [sys.executable, "-P", "-m", "qcluster", "serve", f"--name={self.name}"]
         command += [f"--data-dir={self.data_dir}", f"--port={self.port}", f"--http-port={self.http_port}"]
+        command += [f"--mqtt-port={self.mqtt_port}"]
         command += [f"--join={address}" for address in join]
         # The member writes to this when it is ready, and stops when our end closes.
         self._supervisor, theirs = socket.socketpair()

@@ -1663,6 +1663,69 @@ class Room(Method):
         writer.longlong(self.unsettled)
 
 
+class Occupy(Method):
+    """Asked: end whatever has this MQTT client id, then answer. In a replay: the sender has a connection with it."""
+
+    CLASS_ID = 101
+    METHOD_ID = 130
+    NAME = "cluster.occupy"
+    FIELDS = __slots__ = ("vhost", "client_id", "stamp")
+
+    def __init__(self, vhost: str = "", client_id: bytes = b"", stamp: int = 0) -> None:
+        self.vhost = vhost
+        self.client_id = client_id
+        self.stamp = stamp
+
+    def read_fields(self, reader: Reader) -> None:
+        self.vhost = reader.shortstr()
+        self.client_id = reader.longstr()
+        self.stamp = reader.longlong()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.shortstr(self.vhost)
+        writer.longstr(self.client_id)
+        writer.longlong(self.stamp)
+
+
+class Writes(Method):
+    """Entries of the map of retained messages and MQTT sessions. For each key, the greater entry wins."""
+
+    CLASS_ID = 101
+    METHOD_ID = 131
+    NAME = "cluster.writes"
+    FIELDS = __slots__ = ("entries",)
+
+    def __init__(self, entries: bytes = b"") -> None:
+        self.entries = entries
+
+    def read_fields(self, reader: Reader) -> None:
+        self.entries = reader.longstr()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longstr(self.entries)
+
+
+class Digest(Method):
+    """A hash of each bucket of that map. The receiver sends the buckets in which its own differ."""
+
+    CLASS_ID = 101
+    METHOD_ID = 132
+    NAME = "cluster.digest"
+    FIELDS = __slots__ = ("buckets", "wants_yours")
+
+    def __init__(self, buckets: bytes = b"", wants_yours: bool = False) -> None:
+        self.buckets = buckets
+        self.wants_yours = wants_yours
+
+    def read_fields(self, reader: Reader) -> None:
+        self.buckets = reader.longstr()
+        self.wants_yours = reader.bit()
+
+    def write_fields(self, writer: Writer) -> None:
+        writer.longstr(self.buckets)
+        writer.bit(self.wants_yours)
+
+
 METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 1): Hello,
     (101, 2): Ack,
@@ -1726,6 +1789,9 @@ METHODS: dict[tuple[int, int], type[Method]] = {
     (101, 121): LinkStates,
     (101, 122): Gauge,
     (101, 123): Room,
+    (101, 130): Occupy,
+    (101, 131): Writes,
+    (101, 132): Digest,
 }
 
 

@@ -43,8 +43,15 @@ def test_a_secret_in_a_file_matches_the_same_in_a_variable(serve, tmp_path):
     serve("--join", first.address, "--secret-file", "secret").await_output(READY)
 
 
-def test_an_mqtt_port_is_accepted_with_one_warning(serve, free_ports):
-    assert serve(mqtt_port=free_ports()).await_output(READY).output.count("MQTT is not built") == 1
+def test_the_mqtt_port_follows_from_the_amqp_port_and_only_a_chosen_one_must_be_free(serve, qcluster, free_ports):
+    first = serve().await_output(READY)
+    assert f"mqtt://{HOST}:{first.port - 3789}" in first.output
+    port = free_ports(2)
+    with socket.create_server((HOST, port - 3789)):
+        second = qcluster("serve", "--port", port, "--http-port", port + 1).await_output(READY)
+        assert "starting without this port: cannot listen for MQTT" in second.output
+        assert "mqtt://" not in second.output
+        assert "choose another --mqtt-port" in serve(mqtt_port=port - 3789).await_exit(1)[-1]
 
 
 @pytest.mark.parametrize("flag", ["--port", "--http-port"])

@@ -21,7 +21,13 @@ EXAMPLES = {
     "host": ("[::1]", '"::1"', "::1"),
     "port": (" 6000 ", "6000", 6000),
     "http-port": ("8080", '"8080"', 8080),
+    "mqtt": ("false", "false", False),
     "mqtt-port": ("1883", "1883", 1883),
+    "mqtts-port": ("8883", "8883", 8883),
+    "mqtt-max-queued": ("10", "10", 10),
+    "mqtt-max-queued-bytes": ("10", "10", 10),
+    "mqtt-max-retained": ("0", "0", 0),
+    "mqtt-max-retained-bytes": ("10", "10", 10),
     "advertise": ("q.example:7000", '"q.example:7000"', Advertised("q.example", 7000)),
     "join": ("a, [::1]:1 a", '["a", "[::1]:1"]', (Address("a", 5672), Address("::1", 1))),
     "secret-file": ("/run/secret", "'/run/secret'", Path("/run/secret")),
@@ -199,4 +205,3 @@ def test_the_http_port_follows_the_amqp_port_where_it_can():
 def test_a_setting_that_does_nothing_gets_a_warning():
     assert Settings().warnings("serve") == Settings(members=5).warnings("up") == ()
     assert "is for `qcluster serve`" in Settings(name="a").warnings("up")[0]
-    assert "MQTT is not built" in Settings(mqtt_port=1883).warnings("serve")[0]

@@ -27,7 +27,7 @@ def port(free_ports):
 def up(qcluster, port):
     command = qcluster("up", "--port", port, "--http-port", port + 3, "--data-dir", "data")
     command.await_output(f"http://{HOST}:{port + 5}/api/cluster")
-    command.pids = [int(pid) for pid in re.findall(r"/api/cluster +pid (\d+)", command.output)]
+    command.pids = [int(pid) for pid in re.findall(r"/api/cluster +mqtt://\S+ +pid (\d+)", command.output)]
     return command
 
 
