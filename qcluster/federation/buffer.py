@@ -66,10 +66,14 @@ class Buffer:
             await self.switch(interests, spare)
             await self._empty_and_delete(self.queue)
             await self._declare(self.queue)
-        await self.switch(interests, self.queue)
-        if await self._look_at(spare) is not None:
+        if await self._look_at(spare) is None:
+            # First, so that messages do not wait for thousands of bindings.
+            await self._consume(self.queue)
+            await self.switch(interests, self.queue)
+        else:
+            await self.switch(interests, self.queue)
             await self._empty_and_delete(spare)
-        await self._consume(self.queue)
+            await self._consume(self.queue)
 
     async def switch(self, interests: Interests, queue: str) -> None:
         interests.take_changes()
@@ -120,10 +124,14 @@ class Buffer:
     async def _empty_and_delete(self, queue: str) -> None:
         """Nothing may be bound to it any more."""
         connection, look = self._connection, methods.QueueDeclare(queue, passive=True)
-        # On the channel that acknowledges, so that the count includes what was given back.
-        while (found := await connection.call(look, methods.QueueDeclareOk, MESSAGE_CHANNEL)).message_count or (
-            found.consumer_count
-        ):
+        deadline = connection.loop.now + LINGER_S
+        while True:
+            # On the channel that acknowledges, so that the count includes what was given back.
+            found = await connection.call(look, methods.QueueDeclareOk, MESSAGE_CHANNEL)
+            if not (found.message_count or found.consumer_count):
+                break
+            if not found.message_count and connection.loop.now > deadline:
+                raise LinkError(f"the upstream's queue '{queue}' must be replaced, and has another consumer")
             await self._consume(queue)
             await connection.wait(POLL_S)
             await connection.cancel(self._plan.consumer_tag)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.federation.sites import EXCHANGE
-from tests.support.clients import counts, get, numbered, refused, routes
+from tests.support.clients import Consumer, counts, get, numbered, refused, routes
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.qcluster_only
@@ -157,6 +157,17 @@ def test_new_settings_keep_the_messages_that_wait_upstream(up, down, new_cable, 
     eventually(lambda: [(each["name"], each["arguments"]) for each in up.made_by_links("queues")], [(name, arguments)])
     up.publish("k", b"later")
     assert down.take_until("q", b"later") == [b"later"]
+
+
+def test_a_queue_that_another_consumer_uses_is_not_replaced(up, down):
+    down.queue("q", "k")
+    down.follow(up)
+    stranger = Consumer(up.open(), up.made_by_links("queues")[0]["name"])
+    down.set_upstream(up.vhost, up.uri(), expires=60000, reconnect_delay=0)
+    down.await_link(up.vhost, "shutdown", "has another consumer")
+    up.publish("k", b"waits in the spare queue")
+    stranger.cancel()
+    assert get(down.channel, "q").body == b"waits in the spare queue"
 
 
 def test_a_message_that_a_queue_refuses_waits_upstream(up, down):

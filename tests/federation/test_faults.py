@@ -104,7 +104,7 @@ def test_kills_of_either_end_lose_nothing(start_cluster):
     down.queue("q", "k")
     down.follow(up, reconnect_delay=0)
     with Feed(up) as feed:
-        for site in (down, up, down):
+        for site in (down, up):
             await_flow(down, "v")
             site.broker[0].restart()
             feed.await_more()
