@@ -47,7 +47,7 @@ def test_an_administrator_sets_up_a_user_who_is_offered_only_what_its_tags_allow
     console.log_in(name, "pässword")
     expect(console.page.get_by_role("alert")).to_have_text("this needs a user with the administrator tag")
     expect(console.page.get_by_role("navigation").get_by_role("link")).to_have_text(
-        ["Overview", "Queues", "Exchanges", "Connections", "Policies", "Virtual hosts"]
+        ["Overview", "Queues", "Exchanges", "Connections", "MQTT", "Policies", "Virtual hosts"]
     )
     for view, title in (("policies", "Policies"), ("vhosts", "Virtual hosts")):
         console.visit(view, title)

@@ -10,6 +10,7 @@ import { connections } from "./views/connections.js";
 import { exchange } from "./views/exchange.js";
 import { exchanges } from "./views/exchanges.js";
 import { federation } from "./views/federation.js";
+import { mqtt } from "./views/mqtt.js";
 import { overview } from "./views/overview.js";
 import { policies } from "./views/policies.js";
 import { queue } from "./views/queue.js";
@@ -29,6 +30,7 @@ export const VIEWS = new Map(
     exchange: { render: exchange, under: "exchanges" },
     connections: { render: connections, tab: "Connections" },
     connection: { render: connection, under: "connections" },
+    mqtt: { render: mqtt, tab: "MQTT" },
     policies: { render: policies, tab: "Policies" },
     federation: { render: federation, tab: "Federation", needs: "monitoring or policymaker" },
     vhosts: { render: vhosts, tab: "Virtual hosts" },
