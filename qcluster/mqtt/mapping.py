@@ -77,7 +77,9 @@ def to_amqp(properties: Properties, qos: int, retain: bool, publisher: str, long
         values["expiration"] = _shortstr(str(ttl_of(properties)).encode())
     if headers:
         values["headers"] = encode_table(headers)
-    return join_properties(values)
+    mapped = join_properties(values)
+    props.check_size(mapped)
+    return mapped
 
 
 def from_amqp(source: bytes) -> Remarks:

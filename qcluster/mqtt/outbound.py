@@ -87,8 +87,8 @@ class Outbound:
         self.awaited: dict[bytes, list[int]] = {}
         # Their packet identifiers, with the QoS of each.
         self.reserved: dict[int, int] = {}
-        # Retained messages. None in place of one asks for a pause.
-        self.extras: list[Iterator[Flight | None]] = []
+        # Retained messages, by the filter that found them. None in place of one asks for a pause.
+        self.extras: dict[bytes, Iterator[Flight | None]] = {}
         self._max_packet_bytes = max_packet_bytes
         self._max_aliases = min(aliases, MAX_ALIASES)
         self._aliases: dict[bytes, bytes] = {}
@@ -206,9 +206,9 @@ class Outbound:
     def _send_extras(self) -> None:
         while (self.resends or self.extras) and self.room() and not self.is_blocked() and not self._is_pausing:
             try:
-                flight = self.resends.pop(0) if self.resends else next(self.extras[0])
+                flight = self.resends.pop(0) if self.resends else next(next(iter(self.extras.values())))
             except StopIteration:
-                del self.extras[0]
+                del self.extras[next(iter(self.extras))]
                 continue
             if flight is None:
                 self._is_pausing = True

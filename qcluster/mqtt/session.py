@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from qcluster.broker.clients import ChannelState, Introduction
-from qcluster.loop.pending import Pending, after_batches, spawn
+from qcluster.loop.pending import Pending, after_batches, sleep, spawn
 from qcluster.mqtt import exchanges
 from qcluster.mqtt.connection import Connection
 from qcluster.mqtt.feeds import Feeds
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 AWAIT_RESENDS_S = 30.0
 # How long a connection that has ended waits to learn whether its last QoS 2 messages were taken.
 AWAIT_ANSWERS_S = 5.0
+FILTERS_PER_TURN = 100
 _QUIET_ENDS = (Reason.SESSION_TAKEN_OVER, Reason.SERVER_SHUTTING_DOWN, Reason.KEEP_ALIVE_TIMEOUT)
 _SEND_RETAINED, _SEND_RETAINED_IF_NEW = 0, 1
 
@@ -199,7 +200,11 @@ class ClientSession:
 
     async def _subscribe(self, packet_id: int, filters: list[Filter]) -> None:
         codes, with_retained = [], []
-        for wanted in filters:
+        for at, wanted in enumerate(filters, 1):
+            if at % FILTERS_PER_TURN == 0:
+                await sleep(self._stream.loop, 0)
+            if self._is_ending:
+                return
             handling = wanted.options >> 4
             is_due = handling == _SEND_RETAINED or (handling == _SEND_RETAINED_IF_NEW and not self.feeds.has(wanted))
             try:
@@ -213,12 +218,18 @@ class ClientSession:
                 with_retained.append(wanted)
         await self._save_shares(filters)
         self._stream.write(mqtt_packets.suback(self.terms.version, packet_id, codes))
-        self._outbound.extras += [self._service.retained.find(self._key[0], wanted) for wanted in with_retained]
+        for wanted in with_retained:
+            self._outbound.extras[wanted.text] = self._service.retained.find(self._key[0], wanted)
         self._outbound.wake()
         self.feeds.start()
 
     async def _unsubscribe(self, packet_id: int, filters: list[Filter]) -> None:
-        codes = [0 if await self.feeds.remove(each.text) else int(Reason.NO_SUBSCRIPTION_EXISTED) for each in filters]
+        codes = []
+        for at, unwanted in enumerate(filters, 1):
+            if at % FILTERS_PER_TURN == 0:
+                await sleep(self._stream.loop, 0)
+            self._outbound.extras.pop(unwanted.text, None)
+            codes.append(0 if await self.feeds.remove(unwanted.text) else int(Reason.NO_SUBSCRIPTION_EXISTED))
         await self._save_shares(filters)
         await self._service.drop_unused_shares(self._key[0], [each.text for each in filters if each.is_shared])
         self._stream.write(mqtt_packets.unsuback(self.terms.version, packet_id, codes))

@@ -13,6 +13,7 @@ V5 = 5
 VERSION_NAMES = {3: "3.1", 4: "3.1.1", V5: "5.0"}
 _PROTOCOL_NAMES = {3: b"MQIsdp", 4: b"MQTT", V5: b"MQTT"}
 MAX_REASON_CHARACTERS = 250
+MAX_FILTERS = 10_000
 
 # CONNACK's return codes before MQTT 5. For any other reason the connection just closes.
 _OLD_RETURN_CODES = {
@@ -95,6 +96,7 @@ def read_subscribe(fields: Fields, version: int) -> tuple[int, int, list[tuple[b
         if 3 in (options & 3, options >> 4):
             raise violation("a subscription's QoS or Retain Handling is 3")
         wanted.append((text, options))
+        _check_count(len(wanted))
     if not wanted:
         raise violation("a SUBSCRIBE has no filter")
     return packet_id, identifier, wanted
@@ -106,6 +108,7 @@ def read_unsubscribe(fields: Fields, version: int) -> tuple[int, list[bytes]]:
     filters = []
     while fields.has_more():
         filters.append(fields.text())
+        _check_count(len(filters))
     if not filters:
         raise violation("an UNSUBSCRIBE has no filter")
     return packet_id, filters
@@ -143,6 +146,11 @@ def suback(version: int, packet_id: int, codes: list[int]) -> bytes:
 
 def unsuback(version: int, packet_id: int, codes: list[int]) -> bytes:
     return packet(UNSUBACK, packet_id.to_bytes(2, "big") + bytes([0, *codes] if version == V5 else []))
+
+
+def _check_count(filters: int) -> None:
+    if filters > MAX_FILTERS:
+        raise MqttError(Reason.PACKET_TOO_LARGE, f"a packet has over {MAX_FILTERS} filters")
 
 
 def _properties(fields: Fields, version: int, allowed: frozenset[int]) -> Properties:

@@ -30,6 +30,9 @@ TOPIC_ALIAS: Final = 0x23
 USER_PROPERTY: Final = 0x26
 MAXIMUM_PACKET_SIZE: Final = 0x27
 
+# So that a message's still fit the header frame of an AMQP consumer.
+MAX_PROPERTY_BYTES: Final = 120 << 10
+
 _FLAGS: Final = frozenset({PAYLOAD_FORMAT, REQUEST_PROBLEM_INFO, REQUEST_RESPONSE_INFO})
 _SHORTS: Final = frozenset({RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM, TOPIC_ALIAS})
 _LONGS: Final = frozenset({MESSAGE_EXPIRY, SESSION_EXPIRY, WILL_DELAY, MAXIMUM_PACKET_SIZE})
@@ -90,7 +93,13 @@ def read_properties(fields: Fields, allowed: frozenset[int]) -> Properties:
     return decode_properties(fields.take(fields.varint()), allowed)
 
 
+def check_size(properties: bytes) -> None:
+    if len(properties) > MAX_PROPERTY_BYTES:
+        raise MqttError(Reason.PACKET_TOO_LARGE, f"a packet's properties take over {MAX_PROPERTY_BYTES} bytes")
+
+
 def decode_properties(data: bytes, allowed: frozenset[int]) -> Properties:
+    check_size(data)
     fields = Fields(data, 0, len(data))
     found = Properties()
     while fields.has_more():

@@ -17,6 +17,8 @@ import pika
 
 HERE = Path(__file__).resolve().parent
 READY_TIMEOUT_S = 30
+# As rabbitmq-peer has it.
+MQTT_ABOVE_AMQP = 15000
 
 
 class BenchmarkError(Exception):
@@ -76,7 +78,7 @@ class QCluster(Cluster):
 
     def start(self, port: int, join: int | None) -> None:
         command = [self._program, "serve", f"--name=m{port}", f"--data-dir={self._home / str(port)}"]
-        command += [f"--port={port}", f"--http-port={port + 10000}"]
+        command += [f"--port={port}", f"--http-port={port + 10000}", f"--mqtt-port={port + MQTT_ABOVE_AMQP}"]
         command += [] if join is None else [f"--join=127.0.0.1:{join}"]
         log = self._home / f"{port}.log"
         with log.open("w") as out:

@@ -52,12 +52,12 @@ def run_load(cluster: Cluster, options: str) -> dict[str, float]:
     raise BenchmarkError(f"'{options}' failed on {type(cluster).__name__}: {run.stdout.strip()} {run.stderr.strip()}")
 
 
-def load_generator() -> str:
-    return f"{_compiled().name}/amqpload"
+def load_generator(name: str = "amqpload") -> str:
+    return f"{_compiled(name).name}/{name}"
 
 
 @functools.cache
-def _compiled() -> tempfile.TemporaryDirectory[str]:
+def _compiled(name: str) -> tempfile.TemporaryDirectory[str]:
     scratch = tempfile.TemporaryDirectory()
-    subprocess.run(["cc", "-O2", "-o", f"{scratch.name}/amqpload", Path(__file__).with_name("amqpload.c")], check=True)
+    subprocess.run(["cc", "-O2", "-o", f"{scratch.name}/{name}", Path(__file__).with_name(f"{name}.c")], check=True)
     return scratch

@@ -42,6 +42,8 @@ BAD_PACKETS = {
     "alias 0": (publish(alias=0), 0x94),
     "alias too high": (publish(alias=65), 0x94),
     "oversized": (b"\x30" + varint(17 << 20), 0x95),
+    "too many properties": (publish(user=[("k", "v")] * 10_000), 0x95),
+    "too many filters": (frame(0x82, b"\0\1\0" + b"\0\1t\0" * 10_001), 0x95),
     "false text": (publish(payload=b"\xff", is_text=1), 0x99),
 }
 

@@ -1,10 +1,14 @@
 """Retained messages under faults."""
 
+import struct
 from random import Random
 
 import pytest
 
+from qcluster.mqtt.service import Service
 from qcluster.mqtt.topics import Filter
+from qcluster.storage.disk import StorageError
+from qcluster.wire.tables import encode_table
 from tests.simulation.mqtt import cluster  # noqa: F401
 from tests.simulation.steps import split
 
@@ -108,3 +112,15 @@ def test_a_filter_finds_exactly_the_topics_that_it_matches(cluster, seed):
         wanted = Filter(("/".join(levels) or "#").encode(), 0, 0)
         found = [flight.topic.decode() for flight in cluster["a"].mqtt.retained.find("/", wanted)]
         assert sorted(found) == sorted(topic for topic in topics if wanted.matches(topic.encode().split(b"/")))
+
+
+def test_the_stored_format_is_read_and_a_newer_one_is_refused(cluster):
+    record = bytes(16) + b"\xff" * 8 + bytes.fromhex("0000 0002 00000002 00000002") + bytes(4) + b"on"
+    entry = struct.pack(">QQII", 1, 0, 4, len(record)) + b"\1\1/t" + record
+    cluster["c"].kill()
+    cluster["c"].mqtt_file.save({b"\1\1/t": entry}, encode_table({"format": 1}))
+    cluster.settle()
+    assert everywhere(cluster) == {"t": b"on"}
+    cluster["c"].mqtt_file.save({}, encode_table({"format": 2}))
+    with pytest.raises(StorageError, match="format 2"):
+        Service(cluster["c"].broker, cluster["c"].mqtt_file)

@@ -4,6 +4,7 @@ import time
 from datetime import UTC
 
 from tests.spark.support import FULL_PROPERTIES, declare_stream, fails_with, fill, read, read_stream, uri
+from tests.support.mqtt import MqttClient
 from tests.support.waiting import eventually
 
 
@@ -56,3 +57,13 @@ def test_a_password_stays_out_of_plans(spark, cluster, publisher, name, capsys):
     plain.readStream.format("qcluster").options(url=uri(cluster), subscribe=name).load().explain(extended=True)
     plans = capsys.readouterr().out
     assert name in plans and "guest" not in plans
+
+
+def test_mqtt_traffic_is_read_from_a_stream_that_is_bound_to_its_topics(spark, cluster, publisher, name):
+    publisher.queue_bind(declare_stream(publisher, name), "amq.topic", f"{name}.*.temperature")
+    sensor = MqttClient(cluster[1].mqtt_port).connect()
+    sensor.publish(f"{name}/attic/temperature", b"21", content_type="text/plain", user=[("unit", "C")])
+    sensor.leave()
+    (row,) = read(spark, cluster, subscribe=name).collect()
+    assert (row.routing_key, row.value) == (f"{name}.attic.temperature", b"21")
+    assert (row.content_type, row.headers) == ("text/plain", {"unit": "C"})
