@@ -65,7 +65,7 @@ def extensions(scratch: Path) -> list:
     from mypyc.build import mypycify
 
     arguments = [f"--cache-dir={scratch / 'mypy'}", *HOT_MODULES]
-    return mypycify(arguments, group_name="qcluster._hot", target_dir=str(scratch / "c"))
+    return mypycify(arguments, group_name="qcluster._hot", target_dir=str(scratch / "c"), debug_level="0")
 
 
 # Only a wheel is compiled, which is what pip installs from. An editable install stays pure, since a compiled module

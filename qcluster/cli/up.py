@@ -115,7 +115,7 @@ async def _run_until_failure(children: list[Child], processes: trio.Nursery, wat
     for child in children:
         member = child.settings
         listeners = plan_listeners(attrs.evolve(member, host=Host(_local_host(member.host))))
-        urls = [listener.url + ("/api/cluster" if listener.protocol == "http" else "") for listener in listeners]
+        urls = [listener.url for listener in listeners]
         click.echo(f"  {member.name}  {'  '.join(urls)}  pid {child.pid}")
     for child in children:
         await child.ended.wait()

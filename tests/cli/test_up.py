@@ -26,8 +26,8 @@ def port(free_ports):
 @pytest.fixture
 def up(qcluster, port):
     command = qcluster("up", "--port", port, "--http-port", port + 3, "--data-dir", "data")
-    command.await_output(f"http://{HOST}:{port + 5}/api/cluster")
-    command.pids = [int(pid) for pid in re.findall(r"/api/cluster +mqtt://\S+ +pid (\d+)", command.output)]
+    command.await_output(f"http://{HOST}:{port + 5}")
+    command.pids = [int(pid) for pid in re.findall(r"http://\S+ +mqtt://\S+ +pid (\d+)", command.output)]
     return command
 
 
