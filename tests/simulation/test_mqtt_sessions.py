@@ -4,8 +4,10 @@ from random import Random
 
 import pytest
 
+from qcluster.topology.entities import Policy, to_json
 from tests.simulation.mqtt import SimulatedClient, cluster  # noqa: F401
 from tests.simulation.steps import has_queue, split
+from tests.simulation.test_administration import put
 from tests.support.mqtt import CONNACK, DISCONNECT, PUBCOMP, PUBLISH, PUBREC, PUBREL
 
 # ruff: noqa: F811
@@ -65,6 +67,18 @@ def test_a_classic_session_resumes_at_once_and_gets_its_backlog_when_its_member_
     assert resumed.connack.is_present and resumed.receive().payload == b"after"
     cluster.settle()
     assert resumed.receive().payload == b"before"
+
+
+@pytest.mark.parametrize("member", "ac", ids=["the leader", "another"])
+def test_a_quorum_session_resumes_with_its_backlog_while_its_member_stays_dead(cluster, member):
+    put(cluster, "a", Policy("/", "safe", "^mqtt-", to_json({"mqtt-queue-type": "quorum"})))
+    first, publisher = cluster.client(member, "c", resume=True, receive_maximum=1).subscribe("t"), cluster.client("b")
+    for payload in (b"on its way", b"waiting"):
+        publisher.publish("t", payload)
+    first.next(PUBLISH)
+    cluster[member].kill()
+    resumed = cluster.client("b", "c", resume=True)
+    assert [resumed.receive().payload for _ in range(2)] == [b"on its way", b"waiting"]
 
 
 def test_the_message_of_an_unfinished_exchange_outlives_the_clients_member(cluster):
