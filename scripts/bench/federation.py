@@ -47,6 +47,9 @@ def _linked(cluster: Cluster):
     try:
         for port in cluster.ports:
             cluster.start(port, join=None if port in (upstream, downstream) else downstream)
+        for port in (upstream, downstream):
+            # RabbitMQ's link is several times slower while its cluster has no name.
+            _call(port, "PUT", "cluster-name", {"name": f"site-{port}"})
         # With everything bound already, a load need not wait for its own binding to reach the upstream.
         _call(downstream, "POST", "bindings/%2F/e/amq.topic/e/amq.fanout", {"routing_key": "#"})
         value = {"uri": f"amqp://127.0.0.1:{upstream}"}
