@@ -5,6 +5,7 @@ from random import Random
 from qcluster.broker.broker import Broker
 from qcluster.config import Address, MemberConfig
 from qcluster.loop.loop import Loop
+from qcluster.mqtt.service import Service
 from tests.support.fake_disk import FakeDisk
 from tests.support.fake_topology_file import FakeTopologyFile
 
@@ -18,6 +19,7 @@ class LoneMember:
             name="a", identity="a", address=Address("a", 5672), secret=b"s", max_message_bytes=1 << 20
         )
         self.broker = Broker(self.loop, config, FakeDisk(), FakeTopologyFile())
+        self.mqtt = Service(self.broker, FakeTopologyFile())
         self._sockets = []
         self.turn(self.broker.start)
         assert self.broker.is_ready
@@ -25,7 +27,7 @@ class LoneMember:
     def connect(self, accept):
         socket = self.loop.new_socket("127.0.0.1", len(self._sockets))
         self._sockets.append(socket)
-        self.turn(accept, self.broker, socket)
+        self.turn(accept, socket)
         return socket
 
     def send(self, socket, data):

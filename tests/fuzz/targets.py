@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ from qcluster.wire.properties import PropertyScan, join_properties, split_proper
 from qcluster.wire.timestamp import Timestamp
 from tests.fuzz.lone_member import LoneMember
 from tests.storage.harness import Rig, numbered
+from tests.support import mqtt
 from tests.support.fake_disk import FakeDisk
+from tests.support.mqtt import PUBACK, PUBCOMP, PUBREC, PUBREL, Talker
 from tests.support.wire import frame
 
 TABLE = {"s": "é", "n": -5, "f": 0.5, "d": Decimal("1.5"), "t": Timestamp(9), "b": b"\xff", "l": [None, {"x": True}]}
@@ -70,7 +72,7 @@ def read_tables(data):
 def serve_amqp(data):
     """Unless it starts with a handshake, it is frames as a kind, a channel and a short size, which mutate better."""
     member = LoneMember()
-    socket = member.connect(accept_amqp)
+    socket = member.connect(partial(accept_amqp, member.broker))
     if data.startswith(b"AMQP"):
         member.send(socket, data)
     else:
@@ -129,6 +131,50 @@ def amqp_samples():
     return [HANDSHAKE, *talks, *(_short_frame(METHOD, kind().encode()) for kind in methods.METHODS.values())]
 
 
+def serve_mqtt(data):
+    """Twice, so that the second connection meets the session, the will and the retained messages of the first."""
+    member = LoneMember()
+    for _ in range(2):
+        socket = member.connect(member.mqtt.accept)
+        for at in range(0, len(data), 24):
+            member.send(socket, data[at : at + 24])
+        member.wait(0.01)
+        member.drop(socket)
+    member.wait(0.01)
+    assert not any(session.is_client for session in member.broker.sessions)
+
+
+class _Recorder(Talker):
+    data = b""
+
+    def send(self, data):
+        self.data += data
+
+
+def _mqtt_conversation(version, resume):
+    talker = _Recorder(version)
+    properties = b"\0" if version == 5 else b""
+    will = {"topic": "a/will", "payload": b"w", "retain": True, "delay": 0}
+    talker.send_connect("c", resume, will, ("guest", "guest"), 5, receive_maximum=2, alias_maximum=2, maximum_size=200)
+    for text, options in (("a/#", 2), ("+/b", 1), ("$share/g/a/b", 0)):
+        talker.send(mqtt.frame(0x82, b"\0\1" + properties + mqtt.string(text) + bytes([options])))
+    for qos in range(3):
+        extra = {"expiry": 9, "alias": 1, "user": ("k", "v"), "correlation": "c", "response_topic": "r"}
+        talker.send_publish("a/b", b"m", qos, retain=qos == 1, **extra)
+    for kind, packet_id in ((PUBREL, 3), (PUBACK, 1), (PUBREC, 2), (PUBCOMP, 2)):
+        talker.answer(kind, packet_id)
+    return talker.data + mqtt.frame(0xA2, b"\0\1" + properties + mqtt.string("+/b")) + mqtt.frame(0xC0)
+
+
+def mqtt_samples():
+    talks = [_mqtt_conversation(version, resume) for version in (4, 5) for resume in (False, True)]
+    upgrade = (
+        b"GET /mqtt HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: upgrade\r\nSec-WebSocket-Version: 13\r\n"
+        b"Sec-WebSocket-Protocol: mqtt\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+    )
+    return [*talks, talks[-1] + mqtt.frame(0xE0), upgrade + b"\x82\xfc\0\0\0\0" + talks[0][:124]]
+
+
 def read_cluster_frames(data):
     """A method, and the packed fields that methods carry."""
     with suppress(AmqpError):
@@ -182,6 +228,7 @@ def file_samples():
 TARGETS = {
     "tables": Target(read_tables, lambda: [tables.encode_table(TABLE), *PROPERTIES]),
     "amqp": Target(serve_amqp, amqp_samples),
+    "mqtt": Target(serve_mqtt, mqtt_samples),
     "cluster": Target(read_cluster_frames, cluster_samples),
     "files": Target(open_message_files, file_samples),
 }

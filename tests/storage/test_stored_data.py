@@ -11,6 +11,7 @@ import pytest
 from tests.support.clients import Consumer, counts, publish, receive, refused, routes
 from tests.support.cluster import Cluster
 from tests.support.member import Member, child_environment
+from tests.support.mqtt import MqttClient
 
 ROOT = Path(__file__).resolve().parents[2]
 ARCHIVES = ["data-v1.tar.gz"]
@@ -30,8 +31,8 @@ EXPECTED = {
 
 
 @pytest.fixture(params=[*ARCHIVES, "made now"])
-def channel(request, tmp_path):
-    """To a member that has a copy of the directory."""
+def restored(request, tmp_path):
+    """A member that has a copy of the directory."""
     path = ROOT / "tests" / "fixtures" / request.param
     if request.param not in ARCHIVES:
         path = tmp_path / "now.tar.gz"
@@ -45,7 +46,7 @@ def channel(request, tmp_path):
     with contextlib.closing(Cluster(tmp_path)) as cluster:
         cluster.members.append(Member("m1", tmp_path, {"secret": "stored"}))
         cluster[0].start()
-        yield cluster.channel(0)
+        yield cluster
         assert cluster.faults() == [] and "damaged" not in cluster[0].log()
 
 
@@ -57,7 +58,27 @@ def check_messages(queue, deliveries):
         assert properties.headers.items() >= {"shop": "zürich", "number": number}.items()
 
 
-def test_a_member_finds_every_entity_and_every_unacked_message_and_goes_on_from_there(channel):
+def check_administration(api):
+    ada = api.as_user("ada", "analytical")
+    ada.put("queues", "shop", "ada-orders", durable=True)
+    queue = ada.get("queues", "shop", "ada-orders")
+    assert (queue["type"], queue["effective_policy_definition"]) == ("quorum", {"max-length": 7})
+    assert ada.call("PUT", "queues", "shop", "other").status_code == 403
+    assert api.get("users", "ada")["limits"] == {"max-channels": 50}
+    assert api.get("topic-permissions", "shop", "ada")[0]["write"] == "^mine$"
+
+
+def check_mqtt(port):
+    sleeper = MqttClient(port).connect("sleeper", resume=True)
+    assert sleeper.receive().payload == b"waiting"
+    assert sleeper.subscribe("state/+").receive().payload == b"retained"
+    sleeper.vanish()
+
+
+def test_a_member_finds_every_entity_and_every_unacked_message_and_goes_on_from_there(restored):
+    check_administration(restored.api(0))
+    check_mqtt(restored[0].mqtt_port)
+    channel = restored.channel(0)
     assert {queue: counts(channel, queue)[0] for queue in QUEUES} == {q: len(each) for q, each in EXPECTED.items()}
     consumers = {}
     for queue, arguments in QUEUES.items():
