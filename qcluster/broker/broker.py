@@ -100,7 +100,8 @@ class Broker:
         self.standing = Standing(self)
         QueueExpiry(self.cluster, self.catalog, self.private)
         self.topology.watchers.append(self._reroute)
-        for queue_changes in (self.catalog.on_add, self.catalog.on_remove):
+        # A route notes whether its queues may refuse a message, and a policy can reach a queue turns after it is set.
+        for queue_changes in (self.catalog.on_add, self.catalog.on_configure, self.catalog.on_remove):
             queue_changes.append(lambda record: self.routes.queue_changed(record.spec, record.key))
         for lane_changes in (traffic.on_open, traffic.on_close):
             lane_changes.append(lambda lane: self.routes.invalidate())
