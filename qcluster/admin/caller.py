@@ -44,7 +44,7 @@ class Caller:
         return self.is_monitor or self.may_enter(vhost)
 
     def governs(self, vhost: str) -> bool:
-        """Whether it may read and set the policies and parameters there."""
+        """Whether it may set the policies there, and read the parameters."""
         return self.is_administrator or (self.is_policymaker and self.may_enter(vhost))
 
 

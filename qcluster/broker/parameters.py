@@ -28,8 +28,6 @@ class Component:
     check: Callable[[str, Any], None]
     # The value as listings show it.
     without_secrets: Callable[[Any], Any] = lambda value: value
-    # Whether only an administrator may set it, and not a policymaker.
-    is_administrators: bool = False
 
 
 def _check_limits(component: str, name: str, value: Any) -> None:
@@ -62,20 +60,21 @@ def _check_trace(name: str, value: Any) -> None:
         raise ValueError(f"'pattern' is refused: {error}") from None
 
 
-# Those of a virtual host.
+# Those of a virtual host. Each reaches beyond a policymaker's rights, so only an administrator sets them.
 COMPONENTS: dict[str, Component] = {
     # A trace shows queues and clients whatever the permissions of whoever sets it.
-    TRACE: Component(_check_trace, is_administrators=True),
+    TRACE: Component(_check_trace),
+    # A URI, which a set can override, connects from the member's own address and shows its files as certificates.
     upstreams.UPSTREAM: Component(upstreams.check_upstream, upstreams.without_passwords),
     upstreams.UPSTREAM_SET: Component(upstreams.check_set, upstreams.without_passwords),
     # It names the user that links publish as.
-    upstreams.LOCAL: Component(upstreams.check_local, is_administrators=True),
-    VHOST_LIMITS: Component(partial(_check_limits, VHOST_LIMITS), is_administrators=True),
+    upstreams.LOCAL: Component(upstreams.check_local),
+    VHOST_LIMITS: Component(partial(_check_limits, VHOST_LIMITS)),
 }
 # Those of the whole cluster. A user's limits bear the user's name.
 CLUSTER_COMPONENTS: dict[str, Component] = {
-    GLOBAL: Component(_check_global, is_administrators=True),
-    USER_LIMITS: Component(partial(_check_limits, USER_LIMITS), is_administrators=True),
+    GLOBAL: Component(_check_global),
+    USER_LIMITS: Component(partial(_check_limits, USER_LIMITS)),
 }
 
 

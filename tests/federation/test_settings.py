@@ -191,3 +191,18 @@ def test_the_commands_and_the_metrics_show_a_link(up, down, cluster):
     ]
     run("delete", "u", *here).ok()
     eventually(down.links, [])
+
+
+def test_a_policymaker_sees_upstreams_and_cannot_change_them(up, down, name):
+    policymaker = down.api.add_user(name, down.vhost, tags="policymaker")
+    for component, value in (
+        ("federation-upstream", {"uri": up.uri()}),
+        ("federation-upstream-set", [{"upstream": "u", "uri": up.uri()}]),
+    ):
+        path = ("parameters", component, down.vhost, "u")
+        assert "administrator" in policymaker.call("PUT", *path, json={"value": value}).text
+        assert down.api.get(*path[:-1]) == []
+        down.api.put(*path, value=value)
+        assert "administrator" in policymaker.call("DELETE", *path).text
+        assert "guest:****@" in str(policymaker.get(*path))
+    down.api.delete("users", name)

@@ -6,10 +6,10 @@ from collections.abc import Awaitable
 
 from qcluster.admin import tuning
 from qcluster.broker.broker import Broker
-from qcluster.broker.parameters import COMPONENTS, GLOBAL, TRACE
+from qcluster.broker.parameters import GLOBAL, TRACE
 from qcluster.http import entities
 from qcluster.http.access import Access
-from qcluster.http.messages import NO_CONTENT, Request, Response, forbidden, json_response
+from qcluster.http.messages import NO_CONTENT, Request, Response, json_response
 from qcluster.http.router import Route
 from qcluster.topology.entities import Parameter
 
@@ -24,7 +24,6 @@ def show(broker: Broker, request: Request) -> Response:
 
 
 async def put(broker: Broker, request: Request) -> Response:
-    _check_may_set(request)
     parameter = tuning.read_parameter(request.fields().with_values(**request.parameters))
     if parameter.component == TRACE:
         await broker.tracing.declare_stream(parameter)
@@ -32,7 +31,6 @@ async def put(broker: Broker, request: Request) -> Response:
 
 
 def delete(broker: Broker, request: Request) -> Awaitable[Response]:
-    _check_may_set(request)
     return entities.remove(broker, _parameter(broker, request))
 
 
@@ -60,19 +58,13 @@ def _parameter(broker: Broker, request: Request) -> Parameter:
     return entities.require(broker, Parameter, path.get("component", GLOBAL), path.get("vhost", ""), path["name"])
 
 
-def _check_may_set(request: Request) -> None:
-    name = request.parameters.get("component", "")
-    if name in COMPONENTS and COMPONENTS[name].is_administrators and not request.caller.is_administrator:
-        raise forbidden(f"{name} needs a user with the administrator tag")
-
-
 ROUTES = (
     Route("GET", "/api/parameters", Access.POLICYMAKER, list_all),
     Route("GET", "/api/parameters/{component}", Access.POLICYMAKER, list_all),
     Route("GET", "/api/parameters/{component}/{vhost}", Access.POLICYMAKER, list_all),
     Route("GET", "/api/parameters/{component}/{vhost}/{name}", Access.POLICYMAKER, show),
-    Route("PUT", "/api/parameters/{component}/{vhost}/{name}", Access.POLICYMAKER, put),
-    Route("DELETE", "/api/parameters/{component}/{vhost}/{name}", Access.POLICYMAKER, delete),
+    Route("PUT", "/api/parameters/{component}/{vhost}/{name}", Access.ADMINISTRATOR, put),
+    Route("DELETE", "/api/parameters/{component}/{vhost}/{name}", Access.ADMINISTRATOR, delete),
     Route("GET", "/api/global-parameters", Access.ADMINISTRATOR, list_global),
     Route("GET", "/api/global-parameters/{name}", Access.ADMINISTRATOR, show),
     Route("PUT", "/api/global-parameters/{name}", Access.ADMINISTRATOR, put_global),

@@ -3,6 +3,7 @@
 import { create, put, remove } from "../api.js";
 import { h } from "../dom.js";
 import { areaField, ask, dangerButton, jsonField, nameField, vhostField } from "../forms.js";
+import { may } from "../session.js";
 import { actions, column, pagedTable, vhostColumn } from "../table.js";
 import { button, card, pairs } from "../widgets.js";
 
@@ -52,19 +53,19 @@ async function list(kind) {
     submit: () => remove(["parameters", kind.component, row.vhost, row.name]),
     done: `The ${kind.noun} is deleted.`,
   });
+  const buttons = (row) => [
+    button("Edit", () => edit(kind, row)),
+    dangerButton("Delete", row.name, () => deletion(row)),
+  ];
   const columns = [
     column("Name", (row) => h("b.name", row.name), "name"),
     vhostColumn(),
     ...kind.columns,
-    actions((row) => [button("Edit", () => edit(kind, row)), dangerButton("Delete", row.name, () => deletion(row))]),
+    may("administrator") && actions(buttons),
   ];
   const options = { id: `${kind.component}-`, columns, empty: "There are none." };
   const content = await pagedTable(["parameters", kind.component], options);
-  return card(
-    kind.title,
-    content,
-    button(`Add an ${kind.noun}`, () => edit(kind)),
-  );
+  return card(kind.title, content, may("administrator") && button(`Add an ${kind.noun}`, () => edit(kind)));
 }
 
 function edit(kind, row) {
