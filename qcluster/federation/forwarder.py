@@ -11,7 +11,7 @@ from qcluster.broker import envelope, refusals
 from qcluster.broker.routes import Route
 from qcluster.broker.session import Session
 from qcluster.broker.upstreams import NO_ACK, ON_CONFIRM, Plan
-from qcluster.federation.stamper import Stamper, read_address
+from qcluster.federation.stamper import MAX_CACHED_TRAIL_BYTES, Stamper, read_address
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
 from qcluster.queues.receipts import Confirms
@@ -169,7 +169,8 @@ class Forwarder(Confirms):
         if self._missing_bytes < 0:
             raise AmqpError(Reply.UNEXPECTED_FRAME, "the upstream sent a longer body than it announced")
         if self._missing_bytes > 0 or self._parts:
-            self._parts.append(part)
+            if part:
+                self._parts.append(part)
             if self._missing_bytes > 0:
                 return
             part = b"".join(self._parts)
@@ -227,6 +228,6 @@ class Forwarder(Confirms):
         route = self._routes.find(self._vhost, exchange, keys, envelope.read_headers(message.properties))
         if self._is_queue and route.is_empty():
             raise refusals.not_found("queue", self._vhost, self._name)
-        if not route.used_headers and len(keys) == 1:
+        if not route.used_headers and len(keys) == 1 and len(self._stamper.old_trail) <= MAX_CACHED_TRAIL_BYTES:
             self._routes.remember(self._cache, key, route)
         return route

@@ -10,6 +10,8 @@ from qcluster.wire.properties import PropertyScan, join_properties, read_shortst
 from qcluster.wire.tables import Table, decode_value, encode_table, encode_value, join_table, split_table
 
 MAX_CACHED_TRAILS: Final = 256
+# A publisher can make a trail as long as a frame.
+MAX_CACHED_TRAIL_BYTES: Final = 2048
 _ORIGINAL: Final = b"x-original-"
 
 
@@ -80,7 +82,8 @@ class Stamper:
             trail = encode_value(self._extend(hops, is_redelivered)) if is_allowed else b""
             if len(self._trails) >= MAX_CACHED_TRAILS:
                 self._trails.clear()
-            self._trails[old_trail, is_redelivered] = trail
+            if len(old_trail) <= MAX_CACHED_TRAIL_BYTES:
+                self._trails[old_trail, is_redelivered] = trail
         return trail
 
     def _extend(self, hops: list[object], is_redelivered: bool) -> list[object]:
