@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from qcluster.mqtt.outbound import Flight, Outbound
+from qcluster.mqtt.outbound import MAX_WINDOW, Flight, Outbound
 from qcluster.queues.settlement import ACKED, REQUEUED
 from qcluster.wire.message import pack_messages, unpack_messages
 
@@ -25,9 +25,13 @@ def take_notes(outbound: Outbound) -> list[list[Any]]:
             notes.append([WHOLE, flight.packet_id, flight.topic, flight.flags, flight.properties, record])
         elif not flight.is_shared:
             notes.append([IN_QUEUE, flight.packet_id, flight.qos(), flight.fingerprint()])
-    for fingerprint, packet_ids in outbound.awaited.items():
-        notes += [[IN_QUEUE, packet_id, outbound.reserved[packet_id], fingerprint] for packet_id in packet_ids]
-    return notes
+    awaited = [
+        [IN_QUEUE, packet_id, outbound.reserved[packet_id], fingerprint]
+        for fingerprint, packet_ids in outbound.awaited.items()
+        for packet_id in packet_ids
+    ]
+    # The latest come first. Messages that never come back must not use up every identifier over many connections.
+    return notes + awaited[:MAX_WINDOW]
 
 
 def let_go(outbound: Outbound) -> None:

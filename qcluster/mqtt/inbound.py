@@ -215,6 +215,9 @@ class Inbound:
         if exhausted is not None:
             self._stream.hold()
             exhausted.when_credited(self._stream.release)
+        if is_retained and self._retained.is_behind():
+            self._stream.hold()
+            self._retained.when_caught_up(self._stream.release)
         if self._gate.is_closed:
             self._stream.hold()
             self._look_at_gate()

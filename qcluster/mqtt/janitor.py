@@ -39,8 +39,7 @@ class Janitor:
     def _queue_removed(self, queue: QueueRecord) -> None:
         """An operator ends a session by deleting its queue."""
         if queue.spec.name.startswith(SESSION_QUEUE_PREFIX) and not queue.owner:
-            key = queue.spec.vhost, queue.spec.name.removeprefix(SESSION_QUEUE_PREFIX)
-            if key in self._service.records.keys:
+            for key in self._service.records.served_by(queue.spec.vhost, queue.spec.name):
                 self._plan(key, self._service.records.get(key))
 
     def _view_changed(self, previous: View, view: View) -> None:

@@ -12,6 +12,7 @@ import attrs
 from qcluster.mqtt.registers import SESSION, Registers
 from qcluster.mqtt.topics import SHARE_PREFIX
 from qcluster.wire.tables import decode_table, encode_table
+from qcluster.wire.text import encode_text
 
 SESSION_QUEUE_PREFIX = "mqtt-subscription-"
 SHARE_QUEUE_PREFIX = "mqtt-share-"
@@ -70,6 +71,12 @@ class Records:
 
     def get(self, key: Key) -> SessionRecord | None:
         return _decode(self._registers.get(SESSION, key[0], key[1].encode()))
+
+    def served_by(self, vhost: str, queue: str) -> list[Key]:
+        client_id = queue.removeprefix(SESSION_QUEUE_PREFIX)
+        if len(encode_text(client_id)) < MAX_NAME_BYTES:
+            return [(vhost, client_id)] if (vhost, client_id) in self.keys else []
+        return [key for key in self.keys if key[0] == vhost and session_queue(key[1]) == queue]
 
     def put(self, key: Key, record: SessionRecord | None) -> None:
         if record is not None or key in self.keys:

@@ -1,14 +1,17 @@
 """A map that every member holds and stores, in which the last write of a key wins. It does not pass through the leader.
 
 A write goes straight to every member. When a lane opens or closes, members compare digests and send each other the
-buckets that differ. A delete leaves a tombstone, which stays until the whole roster has had time to store it.
+buckets that differ. A delete leaves a tombstone, which stays until the whole roster has had time to store it,
+or until too many later ones have come.
 """
 
 from __future__ import annotations
 
 import hashlib
+import logging
 import struct
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -25,11 +28,18 @@ from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.tables import decode_table, encode_table
 from qcluster.wire.text import decode_text, encode_text
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
 WORKER = "mqtt"
 BUCKETS = 256
 BUCKETS_SWEPT_PER_TICK = 2
 TOMBSTONE_S = 60.0
+# For each kind, so that a flood of one does not push out the other.
+MAX_TOMBSTONES = 100_000
+MAX_TOMBSTONE_BYTES = 16 << 20
+# The share of those limits that is left after making room, so that sorting is rare.
+TOMBSTONES_KEPT = 0.98
 FRAME_BYTES = 1 << 20
 
 RETAINED, SESSION = 1, 2
@@ -51,6 +61,9 @@ class Registers(Batcher):
         self._file = file
         self._buckets: list[dict[bytes, bytes]] = [{} for _ in range(BUCKETS)]
         self._digests = [0] * BUCKETS
+        self._tombstones: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
+        self._tombstone_bytes: Counter[int] = Counter()
+        self._has_warned = False
         self._stamp = 0
         self._unsent: dict[bytes, bytes] = {}
         self._unsaved: dict[bytes, bytes | None] = {}
@@ -103,6 +116,8 @@ class Registers(Batcher):
         for writes in _frames(self._unsent.values()):
             self._cluster.traffic.broadcast(writes)
         self._unsent = {}
+        for kind in self._tombstones:
+            self._limit_tombstones(kind)
         if self._safe is not None:
             safe, self._safe = self._safe, None
             spawn(self._make_safe(safe, self.saved()))
@@ -143,9 +158,30 @@ class Registers(Batcher):
         self._unsaved[key] = entry
         self.schedule()
         before, after = _value_of(old), _value_of(entry)
+        self._tombstone_bytes[key[0]] -= len(self._tombstones[key[0]].pop(key, b""))
+        if entry is not None and not after:
+            self._tombstones[key[0]][key] = entry
+            self._tombstone_bytes[key[0]] += len(entry)
         if before or after:
             name_at = 2 + key[1]
             self.watchers[key[0]](decode_text(key, 2, name_at), key[name_at:], before, after)
+
+    def _limit_tombstones(self, kind: int) -> None:
+        """The oldest go, by their stamps, so that members keep much the same ones."""
+        tombstones = self._tombstones[kind]
+
+        def fullness() -> float:
+            return max(len(tombstones) / MAX_TOMBSTONES, self._tombstone_bytes[kind] / MAX_TOMBSTONE_BYTES)
+
+        if fullness() <= 1:
+            return
+        if not self._has_warned and (absent := self._cluster.absent()):
+            self._has_warned = True
+            log.warning("too many MQTT deletes to remember for %s, whose return may undo some", ", ".join(absent))
+        for entry in sorted(tombstones.values()):
+            if fullness() <= TOMBSTONES_KEPT:
+                break
+            self._replace(entry[_HEAD.size :], None)
 
     def _digest(self, wants_yours: bool) -> Digest:
         return Digest(_DIGEST.pack(*self._digests), wants_yours)
@@ -172,6 +208,7 @@ class Registers(Batcher):
         if self._cluster.absent() or not self._cluster.readiness.ready().is_done:
             self._whole_since = self.loop.now
         may_forget = self.loop.now - self._whole_since > TOMBSTONE_S
+        self._has_warned &= not may_forget
         for _ in range(BUCKETS_SWEPT_PER_TICK):
             self._swept = (self._swept + 1) % BUCKETS
             for key, entry in list(self._buckets[self._swept].items()):

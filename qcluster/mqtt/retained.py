@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from qcluster.config import MemberConfig
 from qcluster.mqtt.mapping import from_amqp
@@ -15,6 +15,8 @@ from qcluster.wire.message import NO_TTL, Message, pack_messages, unpack_message
 from qcluster.wire.mqtt import RETAIN
 
 TOPICS_PER_TURN = 1000
+# After this much, publishers wait for the disk and the other members, since a register's writes have no credit.
+PACE_BYTES = 8 << 20
 
 
 class Retained:
@@ -25,10 +27,12 @@ class Retained:
         self._loop = registers.loop
         self._config = config
         self._topics: dict[str, list[bytes]] = {}
+        self._unpaced_bytes = 0
         registers.watchers[RETAINED] = self._changed
 
     def keep(self, vhost: str, topic: bytes, message: Message) -> bool:
         """An empty message deletes. Returns False if there is no room for it."""
+        self._unpaced_bytes += len(topic) + len(message.properties) + len(message.body)
         if not message.body:
             # Even if there is none here: the other side of a partition may have one.
             self._registers.put(RETAINED, vhost, topic, b"")
@@ -47,6 +51,16 @@ class Retained:
     def hold_until_safe(self, receipt: Receipt) -> None:
         receipt.hold()
         self._registers.safe().when_done(lambda: receipt.release(True))
+
+    def is_behind(self) -> bool:
+        return self._unpaced_bytes > PACE_BYTES
+
+    def when_caught_up(self, resume: Callable[[], object]) -> None:
+        def caught_up() -> None:
+            self._unpaced_bytes = 0
+            resume()
+
+        self._registers.safe().when_done(caught_up)
 
     def describe_limit(self) -> str:
         count, size = self._config.mqtt_max_retained, self._config.mqtt_max_retained_bytes

@@ -82,6 +82,36 @@ def test_a_tombstone_stays_while_a_member_is_absent_and_then_goes(cluster, monke
     assert [member.mqtt_file.entries for member in cluster.members.values()] == [{}] * 3
 
 
+@pytest.mark.parametrize(("limit", "value"), [("MAX_TOMBSTONES", 10), ("MAX_TOMBSTONE_BYTES", 300)])
+def test_only_the_latest_tombstones_are_kept_for_an_absent_member(cluster, monkeypatch, limit, value):
+    monkeypatch.setattr(f"qcluster.mqtt.registers.{limit}", value)
+    for topic in ("old", "new"):
+        retain(cluster, "c", topic, b"m")
+    cluster["c"].kill()
+    cluster.await_list("ab")
+    publisher = cluster.client("a")
+    for topic in (*(f"{number:03}" for number in range(40)), "new"):
+        publisher.publish(topic, b"", retain=True)
+    cluster.run(0.5)
+    for name in "ab":
+        assert 9 <= len(cluster[name].mqtt_file.entries) <= 11
+    assert "too many MQTT deletes to remember for c" in cluster.journal.text()
+    cluster.settle()
+    assert everywhere(cluster) == {"old": b"m"}
+
+
+def test_a_publisher_cannot_run_far_ahead_of_a_slow_member(cluster, monkeypatch):
+    monkeypatch.setattr("qcluster.mqtt.retained.PACE_BYTES", 250)
+    publisher = cluster.client("a")
+    cluster["c"].pause()
+    for number in range(10):
+        publisher.send_publish(str(number), bytes(100), qos=0, retain=True)
+    cluster.run(0.2)
+    assert cluster["a"].mqtt.retained.count == 3
+    cluster.settle()
+    assert len(everywhere(cluster)) == 10
+
+
 def test_members_agree_on_the_last_acknowledged_writes_after_random_faults(cluster, seed):
     random, expected = Random(seed), {}
     for number in range(6):

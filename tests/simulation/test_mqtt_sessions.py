@@ -4,7 +4,9 @@ from random import Random
 
 import pytest
 
+from qcluster.mqtt.records import session_queue
 from qcluster.topology.entities import Policy, to_json
+from qcluster.wire.methods import QueueDelete
 from tests.simulation.mqtt import SimulatedClient, cluster  # noqa: F401
 from tests.simulation.steps import has_queue, split
 from tests.simulation.test_administration import put
@@ -202,3 +204,24 @@ def test_a_session_that_keeps_moving_misses_nothing(cluster, seed, has_faults):
         client = cluster.client(random.choice("abc"), "c", resume=True)
     take(client, 200)
     assert set(seen) == set(sent) if has_faults else seen == sent
+
+
+def test_messages_that_never_come_back_do_not_use_up_packet_identifiers(cluster, monkeypatch):
+    monkeypatch.setattr("qcluster.mqtt.exchanges.MAX_WINDOW", 2)
+    publisher = cluster.client("a")
+    for _ in range(4):
+        client = cluster.client("a", "c", resume=True).subscribe("t")
+        for _ in range(2):
+            publisher.publish("t", b"m", expiry=1)
+            client.next(PUBLISH)
+        cluster.run(1.1)
+        client.leave()
+    cluster.run(0.1)
+    assert len(cluster["a"].mqtt.records.get(("/", "c")).unfinished) == 2 + 2
+
+
+def test_deleting_its_queue_ends_a_session_whose_id_is_too_long_for_the_name(cluster):
+    cluster.client("b", "c" * 300, resume=True).leave()
+    cluster.run(0.1)
+    cluster.call(cluster.connect("a"), QueueDelete(session_queue("c" * 300)))
+    cluster.run_until(lambda: not cluster["b"].mqtt.records.keys)
