@@ -114,6 +114,8 @@ class Monkey(Handler):
                     raise Violation(f"a client that broke no rule of the connection got {method}")
                 self.is_open = False
                 self._send(0, methods.ConnectionCloseOk())
+            elif isinstance(method, methods.ConnectionCloseOk):
+                self._socket.close()
 
     def _some_methods(self, channel: Channel) -> list[Method]:
         random = self._random
