@@ -15,6 +15,9 @@ from qcluster.spark.endpoints import SILENCE_S, Endpoint, Failover, Target, Unav
 from qcluster.spark.errors import NoStream, PipelineError
 from qcluster.wire.message import RECORDS_MEDIA_TYPE
 
+# The most that is allocated on the word of a Content-Length.
+MAX_READ_BYTES = 64 << 20
+
 
 @dataclass(frozen=True)
 class Bounds:
@@ -92,7 +95,7 @@ class Api:
         try:
             connection.request("GET" if body is None else "POST", path, body, {"Authorization": f"Basic {login}"})
             response = connection.getresponse()
-            data = response.read()
+            data = _read_body(response)
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             if was_open and isinstance(error, ConnectionError):
@@ -111,6 +114,17 @@ class Api:
             tls = self._target.tls()
             return http.client.HTTPSConnection(endpoint.host, endpoint.port, timeout=SILENCE_S, context=tls)
         return http.client.HTTPConnection(endpoint.host, endpoint.port, timeout=SILENCE_S)
+
+
+def _read_body(response: http.client.HTTPResponse) -> bytes:
+    length = response.length
+    if not length or length > MAX_READ_BYTES:
+        return response.read()
+    # Given the length, it reads straight into the result and copies nothing.
+    data = response.read(length)
+    if len(data) < length:
+        raise http.client.IncompleteRead(b"")
+    return data
 
 
 def _refusal(endpoint: Endpoint, status: int, body: bytes) -> Exception:

@@ -41,11 +41,21 @@ class Buffer:
         return pieces.take(np.arange(1, len(pieces), 2))
 
     def texts(self, starts: Positions, ends: Positions) -> pa.Array:
+        if len(starts) and self._are_alike(starts, ends):
+            text = self.data[starts[0] : ends[0]].decode(errors="replace")
+            return pa.repeat(pa.scalar(text, pa.string()), len(starts))
         raw = self.slices(starts, ends)
         try:
             return raw.cast(pa.string())
         except pa.ArrowInvalid:
             return pa.array([each.decode(errors="replace") for each in raw.to_pylist()], pa.string())
+
+    def _are_alike(self, starts: Positions, ends: Positions) -> bool:
+        """Exchanges and content types usually are."""
+        first = self.data[starts[0] : ends[0]]
+        if first != self.data[starts[-1] : ends[-1]] or not (ends - starts == len(first)).all():
+            return False
+        return not first or self.items(starts, np.dtype(f"V{len(first)}")).tobytes() == first * len(starts)
 
 
 def spread(values: pa.Array, present: Mask) -> pa.Array:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import struct
-import zlib
 from typing import Final, final
+
+from zlib_ng.zlib_ng import crc32
 
 FORMAT: Final = 1
 
@@ -74,7 +75,7 @@ class FileImage:
 
     def add(self, block: Block) -> None:
         block.payload_bytes = len(block.payload)
-        block.payload_crc = zlib.crc32(block.payload)
+        block.payload_crc = crc32(block.payload)
         head = _HEAD.pack(
             MAGIC,
             block.kind,
@@ -128,9 +129,9 @@ def parse_header(data: bytes, name: str, offset: int) -> Block | None:
 
 
 def _checked(data: bytes, seed: int) -> bytes:
-    return data + _CRC.pack(zlib.crc32(data, seed))
+    return data + _CRC.pack(crc32(data, seed))
 
 
 def _seed(name: str, offset: int) -> int:
     # A file's name is partly random, so a body that imitates a block is never taken for one.
-    return zlib.crc32(name.partition(".")[0].encode(), offset & 0xFFFFFFFF)
+    return crc32(name.partition(".")[0].encode(), offset & 0xFFFFFFFF)

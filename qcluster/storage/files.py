@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 import re
-import zlib
 from collections.abc import Callable, Iterator
 
 import attrs
+from zlib_ng.zlib_ng import crc32
 
 from qcluster.storage.blocks import MAGIC, MAX_HEADER_BYTES, PREAMBLE_BYTES, Block, format_of, parse_header
 from qcluster.storage.disk import Disk, DiskFullError
@@ -55,7 +55,7 @@ def scan(read: Callable[[int, int], bytes], name: str, size: int, with_payloads:
             end = block.payload_at + block.payload_bytes
             if with_payloads:
                 block.payload = read(block.payload_at, block.payload_bytes)
-            is_whole = end <= size and (not with_payloads or zlib.crc32(block.payload) == block.payload_crc)
+            is_whole = end <= size and (not with_payloads or crc32(block.payload) == block.payload_crc)
             yield block if is_whole else Bad(offset, min(end, size), block.owner)
         offset = end
 

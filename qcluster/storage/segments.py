@@ -5,12 +5,12 @@ A segment is written once. It is removed when all its messages are settled, and 
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 import attrs
+from zlib_ng.zlib_ng import crc32
 
 from qcluster.loop.loop import Loop
 from qcluster.loop.pending import Pending, sleep
@@ -191,7 +191,7 @@ def read_extent(disk: Disk, name: str, owner: bytes, extent: Extent) -> bytes | 
 
 def _read(disk: Disk, place: _Place) -> bytes | None:
     data = disk.read(place.name, place.offset, place.length)
-    if zlib.crc32(data) == place.crc:
+    if crc32(data) == place.crc:
         return data
     set_aside(disk, place.name, Bad(place.offset, place.offset + place.length, place.owner))
     return None
