@@ -55,6 +55,29 @@ def measure_failover(brokers: Brokers, rounds: int) -> None:
     report("failover", [f"survivors agree in {statistics.median(seconds):.3f} s, at worst {max(seconds):.3f} s"])
 
 
+def measure_partition(brokers: Brokers, rounds: int) -> None:
+    """The leader of three is cut off, then a follower. It uses qcluster.testing, and so that install."""
+    from qcluster.testing import LocalCluster
+
+    removals, merges = [], []
+    with LocalCluster(3) as cluster:
+        for place in [0, 2] * rounds:
+            others = cluster.wait_for_list()
+            cut_off = others.pop(place)
+            began = time.monotonic()
+            cluster.partition(cut_off, others)
+            cluster.wait_for_list(*others)
+            removals.append(time.monotonic() - began)
+            cluster.wait_for_list(cut_off)
+            began = time.monotonic()
+            cluster.heal()
+            cluster.wait_for_list()
+            merges.append(time.monotonic() - began)
+    report(
+        "partition", [f"out of the list in at worst {max(removals):.2f} s", f"merged in at worst {max(merges):.2f} s"]
+    )
+
+
 def measure_idle_quorum(brokers: Brokers, rounds: int) -> None:
     columns = []
     for name, make in brokers.items():
