@@ -51,6 +51,10 @@ class Cluster:
         status = Path(f"/proc/{self.pid(port)}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
+    def processor_seconds(self, port: int) -> float:
+        user, system = Path(f"/proc/{self.pid(port)}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def connect(self, member: int) -> pika.BlockingConnection:
         return pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", self.ports[member], heartbeat=0))
 
@@ -107,14 +111,9 @@ class QCluster(Cluster):
         return [member["name"] for member in self.status(port)["members"]]
 
     def data_megabytes(self, port: int) -> float:
-        return (
-            int(
-                subprocess.run(["du", "-sk", self._home / str(port)], capture_output=True, check=False).stdout.split()[
-                    0
-                ]
-            )
-            / 1024
-        )
+        # du fails if a file goes while it looks, and still prints a total.
+        usage = subprocess.run(["du", "-sk", self._home / str(port)], capture_output=True, check=False)
+        return int(usage.stdout.split()[0]) / 1024
 
     def stop(self) -> None:
         for process in self._processes.values():

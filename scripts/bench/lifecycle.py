@@ -1,11 +1,9 @@
 """What starting, idling, holding a backlog and losing the leader cost."""
 
-import os
 import statistics
 import time
-from pathlib import Path
 
-from bench.brokers import BenchmarkError, Brokers, Cluster, QCluster
+from bench.brokers import BenchmarkError, Brokers, QCluster
 from bench.loads import PERSISTENT, run_load
 from bench.report import report
 
@@ -87,16 +85,11 @@ def measure_idle_quorum(brokers: Brokers, rounds: int) -> None:
                 for number in range(IDLE_QUEUES):
                     channel.queue_declare(f"idle-{number}", durable=True, arguments={"x-queue-type": "quorum"})
             time.sleep(IDLE_QUEUES_S)
-            before = [processor_seconds(cluster, port) for port in cluster.ports]
+            before = [cluster.processor_seconds(port) for port in cluster.ports]
             time.sleep(IDLE_QUEUES_S)
-            used = max(processor_seconds(cluster, port) - at for port, at in zip(cluster.ports, before, strict=True))
+            used = max(cluster.processor_seconds(port) - at for port, at in zip(cluster.ports, before, strict=True))
         columns.append(f"{name} {used / IDLE_QUEUES_S:.1%} of a core on the busiest member")
     report("idle-quorum", columns)
-
-
-def processor_seconds(cluster: Cluster, port: int) -> float:
-    user, system = Path(f"/proc/{cluster.pid(port)}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _time_takeover(cluster: QCluster, first_victim: int, first_survivor: int) -> float:

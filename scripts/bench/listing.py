@@ -11,11 +11,11 @@ from functools import partial
 import pika
 
 from bench.brokers import BenchmarkError, Brokers
+from bench.client import longest_wait
 from bench.report import report
 
 QUEUES = 10_000
 LISTINGS_PER_ROUND = 5
-PROBE_PAUSE_S = 0.002
 LOGIN = {"Authorization": "Basic " + base64.b64encode(b"guest:guest").decode()}
 
 
@@ -26,9 +26,9 @@ def measure_listing(brokers: Brokers, rounds: int) -> None:
         list(pool.map(_fill, cluster.ports))
         seconds, waits, baseline = [], [], []
         for _ in range(rounds):
-            baseline += pool.map(partial(_longest_wait, 1.0), cluster.ports)
+            baseline += pool.map(partial(longest_wait, 1.0), cluster.ports)
             for _ in range(LISTINGS_PER_ROUND):
-                probes = [pool.submit(_longest_wait, 1.5 * max(seconds, default=1.0) + 0.2, at) for at in cluster.ports]
+                probes = [pool.submit(longest_wait, 1.5 * max(seconds, default=1.0) + 0.2, at) for at in cluster.ports]
                 time.sleep(0.1)
                 seconds.append(_time_listing(cluster.ports[1], len(cluster.ports)))
                 waits += [probe.result() for probe in probes]
@@ -57,19 +57,6 @@ def _fill(port: int) -> None:
         channel = connection.channel()
         for number in range(QUEUES):
             channel.basic_publish("", f"listed-{number}", b"x")
-
-
-def _longest_wait(duration_s: float, port: int) -> float:
-    """For a confirm that needs nothing but a turn of that member's loop."""
-    longest, until = 0.0, time.monotonic() + duration_s
-    with _connect(port) as connection:
-        channel = connection.channel()
-        channel.confirm_delivery()
-        while (began := time.monotonic()) < until:
-            channel.basic_publish("", "nowhere", b"")
-            longest = max(longest, time.monotonic() - began)
-            time.sleep(PROBE_PAUSE_S)
-    return longest
 
 
 def _time_listing(port: int, depth: int) -> float:

@@ -11,6 +11,7 @@ import pika
 from pika.adapters.blocking_connection import BlockingChannel
 
 from bench.brokers import BenchmarkError, Brokers, Cluster, QCluster
+from bench.client import allow_many_connections
 from bench.loads import PERSISTENT, run_load
 from bench.report import describe_rounds, report
 
@@ -48,7 +49,7 @@ def measure_stuck(brokers: Brokers, rounds: int) -> None:
 
 def measure_crowded(brokers: Brokers, rounds: int) -> None:
     """A quiet client's 99th percentile, beside a flooding publisher and stalled handshakes."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    allow_many_connections()
     with contextlib.ExitStack() as stack:
         clusters = [stack.enter_context(make(1)) for make in brokers.values()]
         figures = [[_crowded_round_trip_us(cluster) for cluster in clusters] for _ in range(rounds)]

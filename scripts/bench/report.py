@@ -4,7 +4,7 @@ import statistics
 
 
 def report(scenario: str, columns: list[str]) -> None:
-    print(f"{scenario:17}{'   '.join(columns)}", flush=True)
+    print(f"{scenario:20}{'   '.join(columns)}", flush=True)
 
 
 def describe_rounds(brokers: list[str], rounds: list[list[float]], unit: str = "/s") -> list[str]:
