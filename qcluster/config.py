@@ -103,8 +103,9 @@ class MemberConfig:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_ca: Path | None = None
-    # Not a setting. The simulator makes it small, so that a short run has checkpoints and compaction.
+    # Not settings. The simulator makes them small, so that a short run has checkpoints, compaction and sliced replays.
     segment_bytes: int = 16 << 20
+    entries_per_turn: int = 250
 
     @property
     def tick_s(self) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from qcluster.broker.administration import user_of
 from qcluster.broker.homes import rehome, wants_home
@@ -37,21 +37,26 @@ Entities = dict[Key, Entity]
 
 def reconcile(merged: State, view: View, served: list[State], on_conflict: Callable[[], None] = lambda: None) -> Edit:
     """`served` are the copies of the members that have served clients since they started."""
-    before = {key: winner(versions) for key, versions in merged.entries.items()}
+    # Bindings are most of a large topology, and are looked at only if something may have happened to them.
+    before = {key: winner(versions) for key, versions in merged.entries.items() if key[0] != Binding.KIND}
     after = dict(before)
     _undo_sweeps(after, merged, served)
     has_swept = _sweep(after, served)
     _drop_unborn(after, merged)
     _drop_orphans(after)
-    _drop_dangling_bindings(after)
+    if after.keys() != before.keys() or not any(state.vector == merged.vector for state in served):
+        bindings = {key: winner(versions) for key, versions in merged.entries.items() if key[0] == Binding.KIND}
+        before |= bindings
+        after |= bindings
+        _drop_dangling_bindings(after)
     _enrol(after, view)
     _assign_homes(after, view)
     edit = Edit([Sweep()] if has_swept else [], [key for key in before if key not in after])
     for key, entity in after.items():
-        versions = merged.entries.get(key, {})
-        if (len(versions) > 1 and not isinstance(entity, Birth)) or entity != before.get(key):
+        versions, old = merged.entries.get(key, {}), before.get(key)
+        if (len(versions) > 1 and not isinstance(entity, Birth)) or (entity is not old and entity != old):
             edit.puts.append(entity)
-        if isinstance(entity, QueueSpec | Exchange) and len({_definition(each) for each in versions.values()}) > 1:
+        if len(versions) > 1 and isinstance(entity, QueueSpec | Exchange) and _differ(versions.values()):
             on_conflict()
             log.warning("%s was declared differently on two sides of a partition; keeping %s", entity, _show(entity))
     return edit
@@ -79,7 +84,8 @@ def _undo_sweeps(entities: Entities, merged: State, served: list[State]) -> None
     for state in served:
         if all(state.has_seen(stamp) for stamp in sweeps):
             continue
-        missing = {key: winner(versions) for key, versions in state.entries.items() if key not in entities}
+        missing = {key: winner(versions) for key, versions in state.entries.items() if key not in merged.entries}
+        missing = {key: entity for key, entity in missing.items() if key not in entities}
         revived = {key: entity for key, entity in missing.items() if _is_transient(entity)}
         entities |= revived
         for key, entity in missing.items():
@@ -120,7 +126,9 @@ def _drop_orphans(entities: Entities) -> None:
 
 def _drop_dangling_bindings(entities: Entities) -> None:
     def exists(key: Key) -> bool:
-        return key in entities or (key[0] == Exchange.KIND and key[2] in STANDARD_EXCHANGES)
+        if key[0] == Exchange.KIND and key[2] in STANDARD_EXCHANGES:
+            return (VirtualHost.KIND, key[1]) in entities
+        return key in entities
 
     for key, entity in list(entities.items()):
         if isinstance(entity, Binding) and not (exists(entity.source_key) and exists(entity.destination_key)):
@@ -152,6 +160,10 @@ def _assign_homes(entities: Entities, view: View) -> None:
             home = current.get(homeless.key)
             homes.append(home if isinstance(home, Home) else homeless)
     entities |= {home.key: home for home in (*homes, *rehome(homes, _roster(entities), view.names))}
+
+
+def _differ(entities: Iterable[Entity]) -> bool:
+    return len({_definition(entity) for entity in entities}) > 1
 
 
 def _definition(entity: Entity) -> object:

@@ -22,7 +22,8 @@ from qcluster.wire.message import Message
 from qcluster.wire.tables import Table
 from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
 
-MAX_CACHED_ROUTES: Final = 1 << 16
+# Beyond one for each binding and queue, so that a large topology has room for all its keys.
+SPARE_CACHED_ROUTES: Final = 1 << 16
 INDEXED_WORDS: Final = 4
 
 
@@ -104,7 +105,7 @@ class Routes:
 
     def remember(self, cache: dict[bytes, Route], publish: bytes, route: Route) -> None:
         """The cache, which may be the caller's own, loses a route whenever that or a permission may have changed."""
-        if self._cached >= MAX_CACHED_ROUTES:
+        if self._cached >= SPARE_CACHED_ROUTES + self._router.binding_count + len(self._catalog.engines):
             self.invalidate()
         if not cache:
             self._filled.append(cache)

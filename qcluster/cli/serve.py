@@ -43,6 +43,7 @@ def member_config(settings: Settings, identity: str, secret: bytes) -> MemberCon
         "tls_links": settings.has_tls_links,
         "tls_port": settings.effective_tls_port() if settings.tls_cert else None,
         "segment_bytes": attrs.fields(MemberConfig).segment_bytes.default,
+        "entries_per_turn": attrs.fields(MemberConfig).entries_per_turn.default,
     }
     values = {
         field.name: derived[field.name] if field.name in derived else getattr(settings, field.name)

@@ -8,7 +8,7 @@ from qcluster.loop.loop import Batcher, Loop
 from qcluster.storage.topology_file import TopologyFile
 from qcluster.topology.defaults import initial_state
 from qcluster.topology.entities import Binding, Entity, Exchange, Key, QueueSpec
-from qcluster.topology.state import State, rows_of
+from qcluster.topology.state import State, Versions, rows_of
 from qcluster.topology.topology import Topology, Update
 from qcluster.wire.tables import decode_table, decode_value, encode_table, encode_value
 
@@ -51,18 +51,15 @@ class Keeper(Batcher):
             waiting.append(callback)
 
     def flush(self) -> None:
-        if self.busy_since is not None or not self._is_dirty:
+        if self.busy_since is not None or not self._is_dirty or not self._topology.is_whole:
             return
         state = self._topology.state
-        entries = {
-            encode_value(list(key)): encode_value(rows_of(state.entries[key])) if key in state.entries else None
-            for key in self._unsaved
-        }
+        entries = {key: state.entries.get(key) for key in self._unsaved}
         summary = encode_table({"cluster_id": self.cluster_id, "epoch": self.epoch, "vector": state.vector})
         self._unsaved, self._is_dirty = {}, False
         self._after_this, self._after_next = self._after_next, None
         self.busy_since = self.loop.now
-        self.loop.run_blocking(WORKER, lambda: self._file.save(entries, summary), self._saved)
+        self.loop.run_blocking(WORKER, lambda: self._file.save(_encode(entries), summary), self._saved)
 
     def _note(self, updates: list[Update]) -> None:
         self._is_dirty = True
@@ -85,3 +82,11 @@ class Keeper(Batcher):
         for callback in callbacks:
             callback()
         self.schedule()
+
+
+def _encode(entries: dict[Key, Versions | None]) -> dict[bytes, bytes | None]:
+    """Runs off the loop, since a newcomer stores the whole topology at once. Versions are never changed."""
+    return {
+        encode_value(list(key)): encode_value(rows_of(versions)) if versions else None
+        for key, versions in entries.items()
+    }

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from qcluster.cluster.keeper import Keeper
 from qcluster.cluster.mesh import Mesh
 from qcluster.cluster.transfer import Transfer
 from qcluster.cluster.view import View
 from qcluster.loop.loop import Batcher
-from qcluster.topology.state import DEFAULT_STAMP, Edit, State
+from qcluster.topology.state import DEFAULT_STAMP, Edit, Stamp, State
 from qcluster.topology.topology import Topology
 from qcluster.wire.cluster_methods import Applied, Base, Change, Fetch, Report, Stable
 
@@ -37,6 +38,10 @@ class Replica(Batcher):
         self._on_advance = on_advance
         self._view = View()
         self._stable = 0
+        # Changes that have overtaken the base, by sequence number.
+        self._early: dict[int, Change] = {}
+        # What is to be done once a base that takes several turns is in.
+        self._postponed: deque[Callable[[], None]] = deque()
         mesh.on(Fetch, self._on_fetch)
         mesh.on(Base, self._on_base)
         mesh.on(Change, self._on_change)
@@ -51,8 +56,11 @@ class Replica(Batcher):
         """Start again with this view's leader."""
         self._view = view
         self.is_based = False
+        self._early.clear()
+        self._postponed.clear()
+        self.transfer.stop_sending()
         if view.members:
-            self._report(with_entries=False)
+            self._when_whole(partial(self._report, with_entries=False))
 
     def changes_to_pass_on(self, receiver: str) -> list[Change]:
         if not self.is_based or self._view.names[0] in (receiver, self._mesh.me.name):
@@ -68,17 +76,20 @@ class Replica(Batcher):
         self.topology.apply(self.position, edit)
         self._advanced()
 
-    def rebase(self, leadership: str, state: State | None, sequence: int, requests: AppliedRequests) -> None:
-        self.position = (leadership, sequence)
+    def rebase(self, position: Stamp, news: State | Edit, requests: AppliedRequests) -> None:
+        self.position = position
         self.requests = requests
         self._recent.clear()
         self.is_based = True
         self._stable = 0
-        if state is None:
-            self.topology.apply(self.position, Edit())
+        if isinstance(news, Edit):
+            self.topology.apply(position, news)
         else:
-            self.topology.merge(state)
+            self.topology.merge(news)
         self._advanced()
+        early, self._early = self._early, {}
+        for sequence in sorted(early):
+            self._on_change("", early[sequence])
 
     def flush(self) -> None:
         if self.is_based:
@@ -91,28 +102,54 @@ class Replica(Batcher):
 
     def _report(self, with_entries: bool) -> None:
         leader, state = self._view.names[0], self.topology.state
-        if with_entries:
-            self.transfer.send([leader], state)
         has_served = self.position != DEFAULT_STAMP
         report = Report(self._view.leadership, dict(state.vector), dict(self.requests), with_entries, has_served)
-        self._mesh.send(leader, report)
+        self.transfer.send([leader], state if with_entries else None, lambda name: self._mesh.send(name, report))
+
+    def _when_whole(self, action: Callable[[], None]) -> None:
+        if self.topology.is_whole:
+            action()
+        else:
+            self._postponed.append(action)
 
     def _on_fetch(self, sender: str, fetch: Fetch) -> None:
         if fetch.leadership == self._view.leadership:
-            self._report(with_entries=True)
+            self._when_whole(partial(self._report, with_entries=True))
 
     def _on_base(self, sender: str, base: Base) -> None:
         state = self.transfer.take(sender, base.vector)
         if base.leadership == self._view.leadership:
-            sequence = base.vector[base.leadership]
-            if not self.is_based or sequence > self.position[1]:
-                self.rebase(base.leadership, state if base.with_entries else None, sequence, base.requests)
+            self._when_whole(partial(self._take_base, base, state))
+
+    def _take_base(self, base: Base, state: State) -> None:
+        position = (base.leadership, base.vector[base.leadership])
+        if self.is_based and position[1] <= self.position[1]:
+            return
+        if not base.with_entries:
+            self.rebase(position, Edit.from_table(base.edit), base.requests)
+        elif self.position != DEFAULT_STAMP:
+            self.rebase(position, state, base.requests)
+        else:
+            # It has no clients yet, and may lack so much that one turn would look like its death.
+            self._postponed.appendleft(partial(self.rebase, position, Edit(), base.requests))
+            self._step(self.topology.merge_in_steps(state, self._mesh.config.entries_per_turn))
+
+    def _step(self, steps: Iterator[None]) -> None:
+        next(steps, None)
+        if not self.topology.is_whole:
+            self.loop.call_later(0, partial(self._step, steps))
+        while self._postponed and self.topology.is_whole:
+            self._postponed.popleft()()
 
     def _on_change(self, sender: str, change: Change) -> None:
         # A change can come from several members. The leader's own copies leave no gaps.
         if self.is_based and self.position == (change.leadership, change.sequence - 1):
             self.apply(change, Edit.from_table(change.edit))
+        elif not self.is_based and change.leadership == self._view.leadership:
+            self._early[change.sequence] = change
 
     def _on_stable(self, sender: str, stable: Stable) -> None:
-        if stable.leadership == self.position[0]:
+        if not self.topology.is_whole:
+            self._postponed.append(partial(self._on_stable, sender, stable))
+        elif stable.leadership == self.position[0]:
             self._stable = stable.sequence

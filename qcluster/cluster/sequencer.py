@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 from typing import Protocol
 
 import attrs
@@ -121,7 +122,8 @@ class Sequencer(Batcher):
         if any(report.has_served and report.vector == own.vector for report in self._reports.values()):
             served.append(own)
         mending = self._rules.reconcile(merged, view, served)
-        behind = [name for name in names[1:] if mending or self._reports[name].vector != merged.vector]
+        behind = [name for name in names[1:] if self._reports[name].vector != merged.vector]
+        is_own_behind = own.vector != merged.vector
         # The mending is part of the base, so no member acts on the state before it.
         merged.apply((self._leadership, 1), mending)
         requests = {
@@ -130,13 +132,19 @@ class Sequencer(Batcher):
             )
             for member in view.members
         }
-        self._replica.transfer.send(behind, merged)
-        for name in names[1:]:
-            self._mesh.send(name, Base(self._leadership, merged.vector, requests, name in behind))
-        changes_own = bool(mending or self._fetched)
+        whole = Base(self._leadership, merged.vector, dict(requests), Edit().to_table(), with_entries=True)
+        mended = Base(self._leadership, merged.vector, dict(requests), mending.to_table(), with_entries=False)
+        transfer = self._replica.transfer
+        transfer.send([name for name in names[1:] if name not in behind], None, partial(self._send_base, mended))
+        transfer.send(behind, merged, partial(self._send_base, whole))
         self._fetched = []
         self._unstable = deque([(1, self.loop.now)])
-        self._replica.rebase(self._leadership, merged if changes_own else None, 1, requests)
+        self._replica.rebase((self._leadership, 1), merged if is_own_behind else mending, requests)
+
+    def _send_base(self, base: Base, name: str) -> None:
+        self._mesh.send(name, base)
+        if self._stable:
+            self._mesh.send(name, Stable(self._leadership, self._stable))
 
     def _on_report(self, sender: str, report: Report) -> None:
         state = self._replica.transfer.take(sender, report.vector)
@@ -149,9 +157,8 @@ class Sequencer(Batcher):
                 self._membership.renew_leadership()
                 return
             is_behind = report.vector != own.vector
-            self._replica.transfer.send([sender] if is_behind else [], own)
-            self._mesh.send(sender, Base(self._leadership, own.vector, self._replica.requests, is_behind))
-            self._mesh.send(sender, Stable(self._leadership, self._stable))
+            base = Base(self._leadership, dict(own.vector), dict(self._replica.requests), Edit().to_table(), is_behind)
+            self._replica.transfer.send([sender], own if is_behind else None, partial(self._send_base, base))
         elif report.with_entries or (report.vector == own.vector if report.has_served else own.covers(report.vector)):
             self._reports[sender] = report
             if report.with_entries:

@@ -1,36 +1,70 @@
-"""Sends a whole topology over a link, in frames of a bounded size."""
+"""Sends a whole topology over links, one frame a turn, so that messages keep flowing meanwhile."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Iterator
+
+import attrs
 
 from qcluster.cluster.mesh import Mesh
 from qcluster.topology.state import State, Vector
 from qcluster.wire.cluster_methods import Entries
 from qcluster.wire.tables import Table, decode_value, encode_value
 
-ROWS_PER_FRAME = 500
+
+@attrs.define(eq=False)
+class _Sending:
+    rows: Iterator[Table]
+    finish: Callable[[str], object]
+    is_first: bool = True
 
 
 class Transfer:
     def __init__(self, mesh: Mesh) -> None:
         self._mesh = mesh
-        self._arriving: dict[str, list[Table]] = {}
+        self._sending: dict[str, _Sending] = {}
+        self._arriving: dict[str, State] = {}
         mesh.on(Entries, self._on_entries)
 
-    def send(self, names: list[str], state: State) -> None:
-        rows = state.rows()
-        while names and (part := list(itertools.islice(rows, ROWS_PER_FRAME))):
-            entries = Entries(encode_value(part))
+    def send(self, names: list[str], state: State | None, finish: Callable[[str], object]) -> None:
+        """Send the state as it is now, if any, and then call `finish` with each name. It replaces earlier sends."""
+        if state is None:
             for name in names:
-                self._mesh.send(name, entries)
+                self._sending.pop(name, None)
+                finish(name)
+        elif names:
+            sending = _Sending(state.copy().rows(), finish)
+            self._sending |= dict.fromkeys(names, sending)
+            self._send_more(sending)
 
     def take(self, sender: str, vector: Vector) -> State:
         """The state whose entries have just arrived."""
-        return State.from_rows(self._arriving.pop(sender, []), vector)
+        return State(self._arriving.pop(sender, State()).entries, dict(vector))
 
-    def discard(self, sender: str) -> None:
-        self._arriving.pop(sender, None)
+    def discard(self, name: str) -> None:
+        self._sending.pop(name, None)
+        self._arriving.pop(name, None)
+
+    def stop_sending(self) -> None:
+        self._sending.clear()
+
+    def _send_more(self, sending: _Sending) -> None:
+        names = [name for name, each in self._sending.items() if each is sending]
+        if not names:
+            return
+        size = self._mesh.config.entries_per_turn
+        part = list(itertools.islice(sending.rows, size))
+        entries = Entries(encode_value(part), sending.is_first)
+        sending.is_first = False
+        for name in names:
+            self._mesh.send(name, entries)
+        if len(part) == size:
+            self._mesh.loop.call_later(0, lambda: self._send_more(sending))
+        else:
+            self.send(names, None, sending.finish)
 
     def _on_entries(self, sender: str, method: Entries) -> None:
-        self._arriving.setdefault(sender, []).extend(decode_value(method.entries))
+        if method.is_first or sender not in self._arriving:
+            self._arriving[sender] = State()
+        self._arriving[sender].add_rows(decode_value(method.entries))

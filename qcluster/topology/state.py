@@ -69,7 +69,11 @@ class State:
 
     def merge(self, other: State) -> list[Key]:
         """Take in another copy. Returns the keys that changed."""
-        changed = []
+        return self.take_in(self.news_in(other), other.vector)
+
+    def news_in(self, other: State) -> dict[Key, Versions]:
+        """What a merge would change. An entry that would go has no versions."""
+        news = {}
         for key in self.entries | other.entries:
             mine, theirs = self.entries.get(key, {}), other.entries.get(key, {})
             if mine.keys() == theirs.keys():
@@ -77,25 +81,33 @@ class State:
             kept = {stamp: entity for stamp, entity in mine.items() if stamp in theirs or not other.has_seen(stamp)}
             kept |= {stamp: entity for stamp, entity in theirs.items() if not self.has_seen(stamp)}
             if kept.keys() != mine.keys():
-                changed.append(key)
-                if kept:
-                    self.entries[key] = kept
-                else:
-                    del self.entries[key]
-        for leadership, sequence in other.vector.items():
+                news[key] = kept
+        return news
+
+    def take_in(self, news: dict[Key, Versions], vector: Vector) -> list[Key]:
+        for key, versions in news.items():
+            if versions:
+                self.entries[key] = versions
+            else:
+                del self.entries[key]
+        for leadership, sequence in vector.items():
             self.vector[leadership] = max(sequence, self.vector.get(leadership, 0))
-        return changed
+        return list(news)
 
     def rows(self) -> Iterator[Table]:
         for versions in self.entries.values():
             yield from rows_of(versions)
 
+    def add_rows(self, rows: Iterable[Table]) -> None:
+        """For a state that is being read, and has no copies yet."""
+        for row in rows:
+            entity = from_table(row["entity"])
+            self.entries.setdefault(entity.key, {})[row["leadership"], row["sequence"]] = entity
+
     @classmethod
     def from_rows(cls, rows: Iterable[Table], vector: Vector) -> State:
         state = cls({}, dict(vector))
-        for row in rows:
-            entity = from_table(row["entity"])
-            state.entries.setdefault(entity.key, {})[row["leadership"], row["sequence"]] = entity
+        state.add_rows(rows)
         return state
 
 

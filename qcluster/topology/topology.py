@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar, cast
 
 from qcluster.topology.defaults import standard_exchanges
-from qcluster.topology.entities import KINDS, Binding, Entity, Exchange, Key, Policy, VirtualHost
+from qcluster.topology.entities import KINDS, Binding, Entity, Exchange, Key, Policy, QueueSpec, VirtualHost
 from qcluster.topology.policies import Policies
 from qcluster.topology.router import Router
 from qcluster.topology.state import Edit, Stamp, State
@@ -21,7 +21,9 @@ class Topology:
         self.state = State()
         self.policies = Policies()
         self.router = Router(self.policies)
-        # Called after each change or merge has taken effect whole.
+        # False between the steps of `merge_in_steps`, while the entries are ahead of the vector.
+        self.is_whole = True
+        # Called after each change, merge or step has taken effect.
         self.watchers: list[Callable[[list[Update]], None]] = []
         self._current: dict[str, dict[Key, Entity]] = {kind: {} for kind in KINDS}
 
@@ -44,6 +46,22 @@ class Topology:
 
     def merge(self, other: State) -> None:
         self._refresh(self.state.merge(other))
+
+    def merge_in_steps(self, other: State, size: int) -> Iterator[None]:
+        """Pauses before each `size` new queues and bindings, which come last as nothing depends on them.
+
+        Until it ends, nothing else may change the topology, and no client may see it.
+        """
+        news = self.state.news_in(other)
+        bulk = [key for key in news if key[0] in (QueueSpec.KIND, Binding.KIND) and key not in self.state.entries]
+        steps = [{key: news.pop(key) for key in bulk[at : at + size]} for at in range(size, len(bulk), size)]
+        self.is_whole = False
+        for step in steps:
+            self._refresh(self.state.take_in(news, {}))
+            news = step
+            yield
+        self.is_whole = True
+        self._refresh(self.state.take_in(news, other.vector))
 
     def _refresh(self, keys: list[Key]) -> None:
         updates: list[Update] = []

@@ -257,16 +257,19 @@ class Entries(Method):
     CLASS_ID = 101
     METHOD_ID = 22
     NAME = "cluster.entries"
-    FIELDS = __slots__ = ("entries",)
+    FIELDS = __slots__ = ("entries", "is_first")
 
-    def __init__(self, entries: bytes = b"") -> None:
+    def __init__(self, entries: bytes = b"", is_first: bool = False) -> None:
         self.entries = entries
+        self.is_first = is_first
 
     def read_fields(self, reader: Reader) -> None:
         self.entries = reader.longstr()
+        self.is_first = reader.bit()
 
     def write_fields(self, writer: Writer) -> None:
         writer.longstr(self.entries)
+        writer.bit(self.is_first)
 
 
 class Base(Method):
@@ -275,30 +278,34 @@ class Base(Method):
     CLASS_ID = 101
     METHOD_ID = 23
     NAME = "cluster.base"
-    FIELDS = __slots__ = ("leadership", "vector", "requests", "with_entries")
+    FIELDS = __slots__ = ("leadership", "vector", "requests", "edit", "with_entries")
 
     def __init__(
         self,
         leadership: str = "",
         vector: Table | None = None,
         requests: Table | None = None,
+        edit: Table | None = None,
         with_entries: bool = False,
     ) -> None:
         self.leadership = leadership
         self.vector: Table = {} if vector is None else vector
         self.requests: Table = {} if requests is None else requests
+        self.edit: Table = {} if edit is None else edit
         self.with_entries = with_entries
 
     def read_fields(self, reader: Reader) -> None:
         self.leadership = reader.shortstr()
         self.vector = reader.table()
         self.requests = reader.table()
+        self.edit = reader.table()
         self.with_entries = reader.bit()
 
     def write_fields(self, writer: Writer) -> None:
         writer.shortstr(self.leadership)
         writer.table(self.vector)
         writer.table(self.requests)
+        writer.table(self.edit)
         writer.bit(self.with_entries)
 
 

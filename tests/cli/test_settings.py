@@ -104,8 +104,8 @@ def test_every_field_of_the_members_config_can_be_set():
     config = member_config(settings, "id", b"secret")
     assert (config.name, config.address) == ("café-1", Address("q.example", 7000))
     for field in attrs.fields(MemberConfig):
-        # The segment size is not a setting.
-        assert (getattr(config, field.name) != field.default) == (field.name != "segment_bytes")
+        is_setting = field.name not in ("segment_bytes", "entries_per_turn")
+        assert (getattr(config, field.name) != field.default) == is_setting
 
 
 @pytest.mark.parametrize(

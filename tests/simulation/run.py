@@ -66,6 +66,7 @@ class Run:
             "disk_timeout_s": random.choice((0.5, 0.5, 10.0)),
             "message_memory_bytes": random.choice((8 << 10, 64 << 10, 64 << 20)),
             "segment_bytes": random.choice((2 << 10, 32 << 10, 16 << 20)),
+            "entries_per_turn": (1, 4, 250)[seed % 3],
         }
         self.cluster = Cluster(seed, conditions, is_tapped, detection_s=DETECTION_S, **settings)
         self.cluster.journal.note("*", f"seed {seed}, {settings}, {conditions}")
