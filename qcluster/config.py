@@ -74,8 +74,9 @@ class MemberConfig:
     frame_max: int = 131072
     channel_max: int = 2047
     max_message_bytes: int = 16 << 20
+    max_table_depth: int = 32
     # Waiting messages beyond this are only on disk.
-    message_memory_bytes: int = 64 << 20
+    message_memory_bytes: int = 32 << 20
     memory_limit_bytes: int | None = None
     disk_free_bytes: int = 50 << 20
     max_unacked_bytes: int = 64 << 20

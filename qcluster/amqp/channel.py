@@ -19,6 +19,7 @@ from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.frames import BODY, HEADER, METHOD
 from qcluster.wire.method import Method
 from qcluster.wire.methods import ChannelClose, ChannelCloseOk, ChannelOpen
+from qcluster.wire.tables import check_nesting
 
 # The connection is not read while this much waits behind one method.
 MAX_DEFERRED_BYTES: Final = 1 << 20
@@ -123,6 +124,7 @@ class Channel:
                 transaction.settlements.append((taken, ACKED))
         else:
             method = self._client.dialect.decode(data[start:end])
+            check_nesting(getattr(method, "arguments", None), self._client.session.config.max_table_depth)
             self._is_busy = True
             spawn(self._run(method))
 

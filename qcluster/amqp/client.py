@@ -7,9 +7,10 @@ from typing import Final, final
 
 from qcluster.amqp.terms import Terms
 from qcluster.broker.session import Session
-from qcluster.loop.loop import Loop
+from qcluster.loop.loop import Loop, Timer
 from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
+from qcluster.queues.credit import Credit
 from qcluster.wire.errors import AmqpError
 from qcluster.wire.frames import METHOD, write_content, write_frame
 from qcluster.wire.message import Message
@@ -17,6 +18,9 @@ from qcluster.wire.method import Method
 from qcluster.wire.methods import ConnectionBlocked, ConnectionUnblocked
 
 MAX_REASON_CHARACTERS: Final = 60
+# A publisher that waits this long for another member, which may have an alarm, is told that it is blocked.
+LONG_WAIT_S: Final = 0.5
+WAITING_FOR_MEMBERS: Final = "waiting for another member"
 # Beyond one message, so that unread deliveries alone never stop a client's input.
 MAX_UNREAD_BYTES: Final = 8 << 20
 # What a message that is kept in memory costs beyond its bytes.
@@ -55,6 +59,9 @@ class Client:
         self._resume = resume
         self._wants_blocked_notice = terms.has_capability("connection.blocked")
         self._is_at_gate = False
+        self._credits_awaited = 0
+        self._credit_timer: Timer | None = None
+        self._is_credit_late = False
         self._was_told_blocked = False
         self._is_congested = False
 
@@ -107,6 +114,34 @@ class Client:
             self.socket.set_paused(False)
             self.loop.soon(self._resume)
 
+    def wait_for_credit(self, credit: Credit) -> None:
+        self.hold()
+        self._credits_awaited += 1
+        if self._credit_timer is None and self._wants_blocked_notice:
+            self._credit_timer = self.loop.call_later(LONG_WAIT_S, self._credit_is_late)
+        credit.when_credited(self._credited)
+
+    def _credit_is_late(self) -> None:
+        self._is_credit_late = True
+        self._tell_if_blocked()
+
+    def _credited(self) -> None:
+        self._credits_awaited -= 1
+        if self._credits_awaited == 0 and self._credit_timer is not None:
+            self._credit_timer.cancel()
+            self._credit_timer = None
+            self._is_credit_late = False
+            self._tell_if_blocked()
+        self.release()
+
+    def _tell_if_blocked(self) -> None:
+        reason = self.session.gate.alarm if self._is_at_gate else ""
+        if not reason and self._is_credit_late:
+            reason = WAITING_FOR_MEMBERS
+        if self._wants_blocked_notice and bool(reason) != self._was_told_blocked:
+            self._was_told_blocked = bool(reason)
+            self.send(0, ConnectionBlocked(reason[:MAX_REASON_CHARACTERS]) if reason else ConnectionUnblocked())
+
     def wait_at_gate(self) -> None:
         if not self._is_at_gate:
             self._is_at_gate = True
@@ -115,9 +150,7 @@ class Client:
 
     def _look_at_gate(self) -> None:
         gate = self.session.gate
-        if self._wants_blocked_notice and bool(gate.alarm) != self._was_told_blocked:
-            self._was_told_blocked = bool(gate.alarm)
-            self.send(0, ConnectionBlocked(gate.alarm[:MAX_REASON_CHARACTERS]) if gate.alarm else ConnectionUnblocked())
+        self._tell_if_blocked()
         if gate.is_closed:
             gate.when_changed(self._look_at_gate)
         else:

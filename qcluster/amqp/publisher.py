@@ -57,7 +57,7 @@ class Publisher:
         self._gate = client.session.gate
         self._cache = self._routes.cache(self._vhost, client.session.user)
         self._number = self._routes.number_channel()
-        self._scan = PropertyScan()
+        self._scan = PropertyScan(client.session.config.max_table_depth)
 
     def select_confirms(self) -> None:
         if self.confirms is None:
@@ -112,8 +112,7 @@ class Publisher:
             self._client.send_with_content(self._channel, returned, message)
         exhausted = route.send(message, receipt, self._number)
         if exhausted is not None:
-            self._client.hold()
-            exhausted.when_credited(self._client.release)
+            self._client.wait_for_credit(exhausted)
         if self._gate.is_closed:
             self._client.wait_at_gate()
 

@@ -7,6 +7,7 @@ import attrs
 
 from qcluster.cli.values import CONVERTER, Advertised, Host, LogFormat, LogLevel, Name
 from qcluster.config import AMQP_PORT, MAX_PORT, Address, CertificateName, MemberConfig, PasswordHashing, Propagation
+from qcluster.wire.tables import MAX_TABLE_DEPTH
 
 Command = Literal["serve", "up"]
 
@@ -125,6 +126,12 @@ class Settings:
         "BYTES",
         "The most that one connection may have uncommitted.",
         within=(1 << 10, 1 << 50),
+    )
+    max_table_depth: int = _setting(
+        _MEMBER.max_table_depth.default,
+        "COUNT",
+        "How deep the tables and arrays in a client's headers and arguments may nest.",
+        within=(4, MAX_TABLE_DEPTH),
     )
     max_connections: int = _setting(
         _MEMBER.max_connections.default, "COUNT", "The most client connections on one member.", within=(1, 1 << 30)

@@ -6,6 +6,7 @@ import hmac
 from collections.abc import Generator
 from typing import TypeVar
 
+from qcluster.cluster.view import Member
 from qcluster.loop.loop import Loop
 from qcluster.loop.socket import Socket
 from qcluster.wire import cluster_methods, methods
@@ -56,7 +57,7 @@ def dial(loop: Loop, socket: Socket, secret: bytes, hello: Hello) -> Handshake:
     theirs = _expect((yield), Hello)
     if not hmac.compare_digest(theirs.proof, _proof(secret, b"acceptor", nonces)):
         raise AmqpError(Reply.ACCESS_REFUSED, "it could not prove the cluster secret")
-    _check_version(theirs)
+    _check_hello(theirs)
     return theirs
 
 
@@ -77,7 +78,7 @@ def accept(loop: Loop, socket: Socket, secret: bytes, their_nonce: bytes, reply:
         raise AmqpError(Reply.NOT_ALLOWED, f"a link must require the capability {CAPABILITY}")
     _send(socket, methods.ConnectionOpenOk())
     theirs = _expect((yield), Hello)
-    _check_version(theirs)
+    _check_hello(theirs)
     reply.proof = _proof(secret, b"acceptor", nonces)
     return theirs
 
@@ -86,13 +87,14 @@ def _proof(secret: bytes, role: bytes, nonces: bytes) -> bytes:
     return hmac.digest(secret, role + nonces, "sha256")
 
 
-def _check_version(hello: Hello) -> None:
+def _check_hello(hello: Hello) -> None:
     if hello.oldest_version > NEWEST_VERSION or hello.newest_version < OLDEST_VERSION:
         raise AmqpError(
             Reply.NOT_IMPLEMENTED,
             f"no link protocol in common: one member speaks versions {hello.oldest_version} to "
             f"{hello.newest_version} and the other {OLDEST_VERSION} to {NEWEST_VERSION}",
         )
+    Member.from_table(hello.member)
 
 
 def _send(socket: Socket, method: Method) -> None:

@@ -136,7 +136,9 @@ class Relays:
 
     def _on_relay(self, lane: Lane, relay: Relay) -> None:
         confirms = self._confirms[lane.name]
-        targets = Targets([self._queues[name] for name in relay.queues.decode().split() if name in self._queues])
+        targets = Targets(
+            [self._queues[name] for name in relay.queues.decode("ascii", "replace").split() if name in self._queues]
+        )
         is_handover: bool = relay.handover
         for message in unpack_messages(relay.messages):
             receipt = confirms.issue() if self._is_held or targets.needs_receipt(message) else None

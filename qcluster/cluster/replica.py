@@ -14,12 +14,19 @@ from qcluster.loop.loop import Batcher
 from qcluster.topology.state import DEFAULT_STAMP, Edit, Stamp, State
 from qcluster.topology.topology import Topology
 from qcluster.wire.cluster_methods import Applied, Base, Change, Fetch, Report, Stable
+from qcluster.wire.shapes import expect, expect_values, field
+from qcluster.wire.tables import Table
 
 # So many of the latest changes can be passed to a member that the leader may not have reached.
 RECENT_CHANGES = 16
 
 # For each member's incarnation, the numbers of its requests that were applied and that it may yet repeat.
 AppliedRequests = dict[str, list[int]]
+
+
+def read_requests(table: Table) -> AppliedRequests:
+    lists = expect_values(table, list, "a list of requests")
+    return {origin: [expect(number, int, "a request") for number in numbers] for origin, numbers in lists.items()}
 
 
 class Replica(Batcher):
@@ -39,7 +46,7 @@ class Replica(Batcher):
         self._view = View()
         self._stable = 0
         # Changes that have overtaken the base, by sequence number.
-        self._early: dict[int, Change] = {}
+        self._early: dict[int, tuple[Change, Edit]] = {}
         # What is to be done once a base that takes several turns is in.
         self._postponed: deque[Callable[[], None]] = deque()
         mesh.on(Fetch, self._on_fetch)
@@ -88,8 +95,8 @@ class Replica(Batcher):
             self.topology.merge(news)
         self._advanced()
         early, self._early = self._early, {}
-        for sequence in sorted(early):
-            self._on_change("", early[sequence])
+        while self.position[1] + 1 in early:
+            self.apply(*early[self.position[1] + 1])
 
     def flush(self) -> None:
         if self.is_based:
@@ -119,20 +126,19 @@ class Replica(Batcher):
     def _on_base(self, sender: str, base: Base) -> None:
         state = self.transfer.take(sender, base.vector)
         if base.leadership == self._view.leadership:
-            self._when_whole(partial(self._take_base, base, state))
+            position = (base.leadership, field(base.vector, base.leadership, int))
+            news = state if base.with_entries else Edit.from_table(base.edit)
+            self._when_whole(partial(self._take_base, position, news, read_requests(base.requests)))
 
-    def _take_base(self, base: Base, state: State) -> None:
-        position = (base.leadership, base.vector[base.leadership])
+    def _take_base(self, position: Stamp, news: State | Edit, requests: AppliedRequests) -> None:
         if self.is_based and position[1] <= self.position[1]:
             return
-        if not base.with_entries:
-            self.rebase(position, Edit.from_table(base.edit), base.requests)
-        elif self.position != DEFAULT_STAMP:
-            self.rebase(position, state, base.requests)
+        if isinstance(news, Edit) or self.position != DEFAULT_STAMP:
+            self.rebase(position, news, requests)
         else:
             # It has no clients yet, and may lack so much that one turn would look like its death.
-            self._postponed.appendleft(partial(self.rebase, position, Edit(), base.requests))
-            self._step(self.topology.merge_in_steps(state, self._mesh.config.entries_per_turn))
+            self._postponed.appendleft(partial(self.rebase, position, Edit(), requests))
+            self._step(self.topology.merge_in_steps(news, self._mesh.config.entries_per_turn))
 
     def _step(self, steps: Iterator[None]) -> None:
         next(steps, None)
@@ -146,7 +152,7 @@ class Replica(Batcher):
         if self.is_based and self.position == (change.leadership, change.sequence - 1):
             self.apply(change, Edit.from_table(change.edit))
         elif not self.is_based and change.leadership == self._view.leadership:
-            self._early[change.sequence] = change
+            self._early[change.sequence] = (change, Edit.from_table(change.edit))
 
     def _on_stable(self, sender: str, stable: Stable) -> None:
         if not self.topology.is_whole:

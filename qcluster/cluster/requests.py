@@ -47,6 +47,8 @@ class Requests:
     def _on_outcome(self, sender: str, method: Outcome) -> None:
         if method.number not in self._open:
             return
+        if method.reply_code not in list(Reply):
+            raise AmqpError(Reply.SYNTAX_ERROR, f"unknown reply code {method.reply_code}")
         _, outcome = self._open.pop(method.number)
         if method.reply_code == Reply.SUCCESS:
             outcome.resolve(None)

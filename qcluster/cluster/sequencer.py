@@ -12,7 +12,7 @@ from qcluster.cluster.handshake import decode_method
 from qcluster.cluster.membership import Membership
 from qcluster.cluster.mesh import Mesh
 from qcluster.cluster.readiness import Readiness
-from qcluster.cluster.replica import Replica
+from qcluster.cluster.replica import Replica, read_requests
 from qcluster.cluster.view import View
 from qcluster.config import members_needed
 from qcluster.loop.loop import Batcher
@@ -148,6 +148,7 @@ class Sequencer(Batcher):
 
     def _on_report(self, sender: str, report: Report) -> None:
         state = self._replica.transfer.take(sender, report.vector)
+        report.requests = read_requests(report.requests)
         if not self._leadership or report.leadership != self._leadership:
             return
         own = self._replica.topology.state

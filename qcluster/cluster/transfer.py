@@ -10,6 +10,7 @@ import attrs
 from qcluster.cluster.mesh import Mesh
 from qcluster.topology.state import State, Vector
 from qcluster.wire.cluster_methods import Entries
+from qcluster.wire.shapes import expect, expect_values
 from qcluster.wire.tables import Table, decode_value, encode_value
 
 
@@ -40,7 +41,7 @@ class Transfer:
 
     def take(self, sender: str, vector: Vector) -> State:
         """The state whose entries have just arrived."""
-        return State(self._arriving.pop(sender, State()).entries, dict(vector))
+        return State(self._arriving.pop(sender, State()).entries, expect_values(vector, int, "a sequence number"))
 
     def discard(self, name: str) -> None:
         self._sending.pop(name, None)
@@ -67,4 +68,4 @@ class Transfer:
     def _on_entries(self, sender: str, method: Entries) -> None:
         if method.is_first or sender not in self._arriving:
             self._arriving[sender] = State()
-        self._arriving[sender].add_rows(decode_value(method.entries))
+        self._arriving[sender].add_rows(expect(decode_value(method.entries), list, "entries"))

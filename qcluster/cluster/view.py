@@ -5,6 +5,7 @@ from __future__ import annotations
 import attrs
 
 from qcluster.config import Address
+from qcluster.wire.shapes import field
 from qcluster.wire.tables import Table
 
 
@@ -28,7 +29,8 @@ class Member:
 
     @classmethod
     def from_table(cls, table: Table) -> Member:
-        return cls(table["name"], table["identity"], table["incarnation"], Address(table["host"], table["port"]))
+        name, identity, incarnation = (field(table, name, str) for name in ("name", "identity", "incarnation"))
+        return cls(name, identity, incarnation, Address(field(table, "host", str), field(table, "port", int)))
 
 
 @attrs.frozen
@@ -66,5 +68,7 @@ class View:
 
     @classmethod
     def from_table(cls, table: Table) -> View:
-        members = tuple(Member.from_table(item) for item in table["members"])
-        return cls(table["epoch"], table["leadership"], table["cluster_id"], members)
+        members = tuple(Member.from_table(item) for item in field(table, "members", list))
+        return cls(
+            field(table, "epoch", int), field(table, "leadership", str), field(table, "cluster_id", str), members
+        )

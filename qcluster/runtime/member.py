@@ -95,6 +95,7 @@ async def _run(
     """Return why the member failed, if it did."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with open_edge() as edge:
+            edge.handshakes.timeout_s = config.handshake_timeout_s
             broker = edge.call(Broker, edge.loop, config, RealDisk(launch.data_dir / "messages"), topology_file)
             mqtt = edge.call(Mqtt, broker, mqtt_file)
             edge.turn(provision, broker, launch.provisions)

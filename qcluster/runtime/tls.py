@@ -13,6 +13,7 @@ import attrs
 import trio
 from trio.lowlevel import wait_readable, wait_writable
 
+from qcluster.config import MemberConfig
 from qcluster.loop.socket import Socket
 from qcluster.loop.tls import TLS_FAILED, Tls
 from qcluster.runtime.certificates import CertificateError, Certificates, refresh
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-HANDSHAKE_TIMEOUT_S: Final = 10.0
 # The most text in one record. OpenSSL may hold that much back from an earlier read.
 RECORD_BYTES: Final = 16 << 10
 HANDSHAKE_THREADS: Final = 2
@@ -37,9 +37,9 @@ class Session:
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.ssl = context.wrap_bio(self.incoming, self.outgoing, server_name is None, server_name)
 
-    async def shake_hands(self, raw: socket.socket, threads: trio.CapacityLimiter) -> None:
+    async def shake_hands(self, raw: socket.socket, threads: trio.CapacityLimiter, timeout_s: float) -> None:
         """Raises OSError."""
-        with trio.move_on_after(HANDSHAKE_TIMEOUT_S):
+        with trio.move_on_after(timeout_s):
             if self.ssl.server_side:
                 await self._receive(raw)
             try:
@@ -53,7 +53,7 @@ class Session:
                 raise
             await self._send(raw)
             return
-        raise TimeoutError(f"the TLS handshake took over {HANDSHAKE_TIMEOUT_S:g} s")
+        raise TimeoutError(f"the TLS handshake took over {timeout_s:g} s (handshake-timeout-s)")
 
     def _step(self) -> bool:
         try:
@@ -83,6 +83,7 @@ class Handshakes:
     """What the TLS connections of one edge share."""
 
     def __init__(self) -> None:
+        self.timeout_s: float = attrs.fields(MemberConfig).handshake_timeout_s.default
         # Apart, so that a crowd of clients does not delay this member's own dials.
         self._accepting = trio.CapacityLimiter(HANDSHAKE_THREADS)
         self._dialling = trio.CapacityLimiter(HANDSHAKE_THREADS)
@@ -94,7 +95,7 @@ class Handshakes:
     async def accept(self, raw: socket.socket, end: Socket, certificates: Certificates) -> Session | None:
         session = Session(certificates.context)
         try:
-            await session.shake_hands(raw, self._accepting)
+            await session.shake_hands(raw, self._accepting, self.timeout_s)
         except OSError as error:
             # A load balancer's probe only connects and leaves.
             is_news = not isinstance(error, ConnectionError) and trio.current_time() >= self._quiet_until
@@ -113,7 +114,7 @@ class Handshakes:
             session = Session(certificates.context, (tls.server_name or end.host).removesuffix("."))
         except (CertificateError, ValueError, TypeError) as error:
             raise OSError(f"{TLS_FAILED}{error}") from None
-        await session.shake_hands(raw, self._dialling)
+        await session.shake_hands(raw, self._dialling, self.timeout_s)
         _describe(end, session, certificates)
         return session
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import struct
+from collections.abc import Iterator
 from typing import Final, final
 
 from zlib_ng.zlib_ng import crc32
@@ -34,6 +36,9 @@ PREAMBLE_BYTES: Final = 16
 # Without the owner's name.
 HEADER_BYTES: Final = 50
 MAX_HEADER_BYTES: Final = HEADER_BYTES + 255
+MAX_NUMBER: Final = 1 << 48
+# A queue's id, and for a replica its own after a space.
+_OWNER: Final = re.compile(rb"[!-~]*( [!-~]*)?")
 
 
 @final
@@ -99,6 +104,19 @@ class FileImage:
     def data(self) -> bytes:
         return b"".join(self._parts)
 
+    def pieces(self, limit_bytes: int) -> Iterator[tuple[int, bytes]]:
+        """Each with its offset, so that the whole need not be copied at once."""
+        offset = self.start
+        size = 0
+        first = 0
+        for at in range(len(self._parts)):
+            size += len(self._parts[at])
+            if size >= limit_bytes or at + 1 == len(self._parts):
+                yield offset, b"".join(self._parts[first : at + 1])
+                offset += size
+                size = 0
+                first = at + 1
+
 
 def format_of(preamble: bytes) -> int | None:
     """None if the preamble is damaged."""
@@ -125,7 +143,17 @@ def parse_header(data: bytes, name: str, offset: int) -> Block | None:
     block.body_bytes = fields[10]
     block.time_ms = fields[11]
     block.payload_at = offset + owner_end + 4
-    return block
+    return block if _makes_sense(block) else None
+
+
+def _makes_sense(block: Block) -> bool:
+    """A checksum can hold by chance. What no member would have written is damage too."""
+    owner = _OWNER.fullmatch(block.owner)
+    if owner is None or not (0 <= block.first < MAX_NUMBER and 0 <= block.end < MAX_NUMBER):
+        return False
+    if block.kind == MESSAGES:
+        return block.count <= block.end - block.first
+    return block.kind not in (VOTE, ENTRY, SNAPSHOT) or owner[1] is not None
 
 
 def _checked(data: bytes, seed: int) -> bytes:

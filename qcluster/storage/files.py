@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 import attrs
 from zlib_ng.zlib_ng import crc32
 
-from qcluster.storage.blocks import MAGIC, MAX_HEADER_BYTES, PREAMBLE_BYTES, Block, format_of, parse_header
+from qcluster.storage.blocks import MAGIC, MAX_HEADER_BYTES, MESSAGES, PREAMBLE_BYTES, Block, format_of, parse_header
 from qcluster.storage.disk import Disk, DiskFullError
+from qcluster.wire.message import are_whole_records
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def scan(read: Callable[[int, int], bytes], name: str, size: int, with_payloads:
             end = block.payload_at + block.payload_bytes
             if with_payloads:
                 block.payload = read(block.payload_at, block.payload_bytes)
-            is_whole = end <= size and (not with_payloads or crc32(block.payload) == block.payload_crc)
+            is_whole = end <= size and (not with_payloads or _has_sound_payload(block))
             yield block if is_whole else Bad(offset, min(end, size), block.owner)
         offset = end
 
@@ -78,6 +79,10 @@ def set_aside(disk: Disk, name: str, bad: Bad) -> None:
         f" of the queue with id {bad.owner.decode()}" if bad.owner else "",
         outcome,
     )
+
+
+def _has_sound_payload(block: Block) -> bool:
+    return crc32(block.payload) == block.payload_crc and (block.kind != MESSAGES or are_whole_records(block.payload))
 
 
 def _next_header(rest: bytes, name: str, offset: int) -> int:

@@ -182,7 +182,8 @@ class LogReplay:
     def add(self, block: Block) -> None:
         log = self.log
         if block.kind == VOTE:
-            log.term, log.vote, log.is_damaged = block.end, block.payload.decode(), block.flags & DAMAGED != 0
+            log.term, log.vote = block.end, block.payload.decode(errors="replace")
+            log.is_damaged = block.flags & DAMAGED != 0
         elif block.kind == SNAPSHOT:
             log.snapshot = Snapshot(block.first, block.end, block.payload)
             if block.flags & REPLACES_LOG:

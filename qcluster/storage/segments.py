@@ -19,10 +19,12 @@ from qcluster.storage.disk import Disk, DiskFullError
 from qcluster.storage.extent import Extent, first_ending_after
 from qcluster.storage.files import SCRATCH, SEGMENT, Bad, file_name, set_aside
 from qcluster.storage.shelf import Loaded, Shelf
+from qcluster.wire.message import are_whole_records
 
 T = TypeVar("T")
 
 WORKER = "segments"
+WRITE_BYTES = 1 << 20
 RETRY_S = 0.25
 
 
@@ -191,7 +193,7 @@ def read_extent(disk: Disk, name: str, owner: bytes, extent: Extent) -> bytes | 
 
 def _read(disk: Disk, place: _Place) -> bytes | None:
     data = disk.read(place.name, place.offset, place.length)
-    if crc32(data) == place.crc:
+    if crc32(data) == place.crc and are_whole_records(data):
         return data
     set_aside(disk, place.name, Bad(place.offset, place.offset + place.length, place.owner))
     return None
@@ -212,7 +214,8 @@ def _write_file(disk: Disk, scratch_name: str, name: str, blocks: list[Block]) -
     except DiskFullError:
         return None
     try:
-        disk.write(scratch_name, 0, image.data())
+        for offset, piece in image.pieces(WRITE_BYTES):
+            disk.write(scratch_name, offset, piece)
     except DiskFullError:
         disk.remove(scratch_name)
         return None

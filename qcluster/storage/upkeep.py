@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 TICK_S = 1.0
 # Garbage that has not changed for this long is not about to go by itself.
 QUIET_S = 2.0
+# Publishers wait while the journal has more than this to write. Each write holds a second copy of it.
+MAX_UNWRITTEN_BYTES = 4 << 20
 # Sizes, as multiples of a segment's.
 RESERVE = 3
 MAX_JOURNAL = 4
@@ -93,7 +95,7 @@ class Upkeep:
         is_full = self._is_short_of_room or journal.is_full or self._segments.is_full
         blocked = "low on disk space" if is_full else ""
         is_behind = (
-            journal.unwritten_bytes + journal.open_bytes > self._segment_bytes
+            journal.unwritten_bytes + journal.open_bytes > min(self._segment_bytes, MAX_UNWRITTEN_BYTES)
             or self._is_journal_over(MAX_JOURNAL * self._segment_bytes)
             or self._stock.fresh_bytes > 2 * self._fresh_limit
         )

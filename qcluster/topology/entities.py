@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 import attrs
 
+from qcluster.wire.errors import AmqpError, Reply
+from qcluster.wire.shapes import expect, field
 from qcluster.wire.tables import Table, canonical_table, decode_table
 
 Key = tuple[Any, ...]
@@ -334,6 +336,19 @@ def to_table(entity: Entity) -> Table:
 
 
 def from_table(table: Table) -> Entity:
+    kind = field(table, "kind", str)
     fields = {name: tuple(value) if isinstance(value, list) else value for name, value in table.items()}
     del fields["kind"]
-    return KINDS[table["kind"]](**fields)
+    try:
+        entity = KINDS[kind](**fields)
+        hash(entity)
+    except (KeyError, TypeError) as error:
+        raise AmqpError(Reply.SYNTAX_ERROR, f"cannot read an entity of kind {kind!r}: {error}") from None
+    return entity
+
+
+def key_from_list(parts: object) -> Key:
+    key = tuple(expect(parts, list, "a key"))
+    if not key or any(isinstance(part, list | dict) for part in key) or key[0] not in KINDS:
+        raise AmqpError(Reply.SYNTAX_ERROR, "a key names no kind of entity")
+    return key

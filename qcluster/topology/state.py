@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from qcluster.topology.entities import Entity, Key, QueueSpec, from_table, to_table
+from qcluster.topology.entities import Entity, Key, QueueSpec, from_table, key_from_list, to_table
+from qcluster.wire.shapes import field
 from qcluster.wire.tables import Table
 
 Stamp = tuple[str, int]
@@ -36,7 +37,8 @@ class Edit:
 
     @classmethod
     def from_table(cls, table: Table) -> Edit:
-        return cls([from_table(item) for item in table["puts"]], [tuple(key) for key in table["removes"]])
+        puts = [from_table(item) for item in field(table, "puts", list)]
+        return cls(puts, [key_from_list(key) for key in field(table, "removes", list)])
 
 
 @attrs.define
@@ -101,8 +103,8 @@ class State:
     def add_rows(self, rows: Iterable[Table]) -> None:
         """For a state that is being read, and has no copies yet."""
         for row in rows:
-            entity = from_table(row["entity"])
-            self.entries.setdefault(entity.key, {})[row["leadership"], row["sequence"]] = entity
+            entity = from_table(field(row, "entity", dict))
+            self.entries.setdefault(entity.key, {})[field(row, "leadership", str), field(row, "sequence", int)] = entity
 
     @classmethod
     def from_rows(cls, rows: Iterable[Table], vector: Vector) -> State:

@@ -136,6 +136,23 @@ def record_starts(data: bytes) -> bytes:
     return out.getvalue()
 
 
+def are_whole_records(data: bytes) -> bool:
+    """Whether `unpack_messages` would take them."""
+    at = 0
+    while at + RECORD_HEAD_BYTES <= len(data):
+        properties_at = at + RECORD_HEAD_BYTES + int(read_u16_be(data, at + 26))
+        body_at = properties_at + int(read_u32_be(data, at + 28))
+        if body_at > len(data):
+            return False
+        notes_at = properties_at + 4
+        if data[at + 24] & NOTES_FLAG and (
+            notes_at > body_at or notes_at + int(read_u32_be(data, properties_at)) > body_at
+        ):
+            return False
+        at = body_at + int(read_u32_be(data, at + 32))
+    return at == len(data)
+
+
 def _split_notes(message: Message) -> None:
     both = message.properties
     if len(both) < 4 or 4 + int(read_u32_be(both, 0)) > len(both):

@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.strings import BytesWriter, read_u16_be, read_u32_be, write_u16_be
 
 from qcluster.wire.errors import AmqpError, Reply
-from qcluster.wire.tables import sized_end, skip_table, skip_value
+from qcluster.wire.tables import MAX_TABLE_DEPTH, sized_end, skip_table, skip_value
 from qcluster.wire.text import decode_text
 
 # Names and types, from the highest flag down. A test holds this, and scan(), to protocol_spec/amqp.toml.
@@ -58,7 +58,8 @@ class PropertyScan:
     Each `_at` is the offset of a value's length prefix, or 0 if the property is absent.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_depth: int = MAX_TABLE_DEPTH) -> None:
+        self._max_depth = max_depth
         self.persistent = False
         self.priority = 0
         self.headers_at = 0
@@ -123,7 +124,7 @@ class PropertyScan:
         at += 4
         while at < end:
             name_bytes = properties[at]
-            after = skip_value(properties, at + 1 + name_bytes, end, 1)
+            after = skip_value(properties, at + 1 + name_bytes, end, 1, self._max_depth)
             if name_bytes in (2, 3):
                 # The type letter follows the name, so four bytes are there either way.
                 head = int(read_u32_be(properties, at))

@@ -60,21 +60,29 @@ _MAX_DECIMAL_DIGITS: Final = 10
 
 def skip_table(data: bytes, at: int, end: int) -> int:
     """Validate the table at `at`, which must stop by `end`, and return the offset after it."""
-    return _skip_table(data, at, min(end, len(data)), 1)
+    return _skip_table(data, at, min(end, len(data)), 1, MAX_TABLE_DEPTH)
 
 
-def skip_value(data: bytes, at: int, end: int, depth: int) -> int:
+def skip_value(data: bytes, at: int, end: int, depth: int, max_depth: int = MAX_TABLE_DEPTH) -> int:
     """As skip_table, for a value that lies inside `depth` tables and arrays."""
     after = _value_end(data, at, end)
     letter = data[at]
     if letter == _TABLE:
-        _skip_table(data, at + 1, after, depth + 1)
+        _skip_table(data, at + 1, after, depth + 1, max_depth)
     elif letter == _ARRAY:
-        _check_depth(depth + 1)
+        _check_depth(depth + 1, max_depth)
         at += 5
         while at < after:
-            at = skip_value(data, at, after, depth + 1)
+            at = skip_value(data, at, after, depth + 1, max_depth)
     return after
+
+
+def check_nesting(value: object, max_depth: int, depth: int = 1) -> None:
+    """For a table that is decoded already."""
+    if isinstance(value, dict | list):
+        _check_depth(depth, max_depth)
+        for item in value.values() if isinstance(value, dict) else value:
+            check_nesting(item, max_depth, depth + 1)
 
 
 def sized_end(data: bytes, at: int, end: int) -> int:
@@ -86,12 +94,12 @@ def sized_end(data: bytes, at: int, end: int) -> int:
     raise _cut_short()
 
 
-def _skip_table(data: bytes, at: int, end: int, depth: int) -> int:
-    _check_depth(depth)
+def _skip_table(data: bytes, at: int, end: int, depth: int, max_depth: int) -> int:
+    _check_depth(depth, max_depth)
     end = sized_end(data, at, end)
     at += 4
     while at < end:
-        at = skip_value(data, at + 1 + data[at], end, depth)
+        at = skip_value(data, at + 1 + data[at], end, depth, max_depth)
     return end
 
 
@@ -125,9 +133,9 @@ def _cut_short() -> AmqpError:
     return AmqpError(Reply.FRAME_ERROR, "a field table is cut short")
 
 
-def _check_depth(depth: int) -> None:
-    if depth > MAX_TABLE_DEPTH:
-        raise AmqpError(Reply.FRAME_ERROR, f"a field table is nested more than {MAX_TABLE_DEPTH} deep")
+def _check_depth(depth: int, max_depth: int = MAX_TABLE_DEPTH) -> None:
+    if depth > max_depth:
+        raise AmqpError(Reply.FRAME_ERROR, f"a field table is nested more than {max_depth} deep (max-table-depth)")
 
 
 def _check_whole(data: bytes, end: int) -> None:

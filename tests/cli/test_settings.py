@@ -51,6 +51,7 @@ EXAMPLES = {
     "max-queues": ("5", "5", 5),
     "max-exchanges": ("5", "5", 5),
     "max-bindings": ("5", "5", 5),
+    "max-table-depth": ("5", "5", 5),
     "max-handshakes": ("5", "5", 5),
     "handshake-timeout-s": ("2.5", "2.5", 2.5),
     "http-max-head-bytes": ("2000", "2000", 2000),

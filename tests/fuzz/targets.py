@@ -12,6 +12,7 @@ from qcluster.amqp.handshake import accept as accept_amqp
 from qcluster.cluster.handshake import decode_method
 from qcluster.queues.settlement import pack_runs, unpack_runs
 from qcluster.replication.entries import unpack_entries, unpack_extents
+from qcluster.storage.blocks import HEADER_BYTES, PREAMBLE_BYTES, Block, FileImage
 from qcluster.storage.disk import StorageError
 from qcluster.wire import cluster_methods, headers, methods, tables
 from qcluster.wire.errors import AmqpError
@@ -193,6 +194,9 @@ def cluster_samples():
     return [pack_messages([message] * 2), pack_runs([(0, 1, 2)]), *(method.encode() for method in (*filled, *empty))]
 
 
+FORGED = 0x80
+
+
 @cache
 def _stored_files():
     rig = Rig(segment_bytes=1 << 10)
@@ -206,23 +210,41 @@ def _stored_files():
     return rig.disk.contents()
 
 
+def _with_right_checksums(name, content):
+    image, at = FileImage(name, 0), PREAMBLE_BYTES
+    while at + HEADER_BYTES <= len(content):
+        kind, flags, level, owner_bytes, payload_bytes, _, *numbers = struct.unpack_from(">2xBBBBIIqqIIq", content, at)
+        payload_at = at + HEADER_BYTES + owner_bytes
+        at = payload_at + payload_bytes
+        block = Block(kind, content[payload_at - 4 - owner_bytes : payload_at - 4], level, content[payload_at:at])
+        block.flags, (block.first, block.end, block.count, block.body_bytes, block.time_ms) = flags, numbers
+        image.add(block)
+    return image.data()
+
+
 def open_message_files(data):
-    """The first byte picks a file, and the rest replaces it. Whatever is served must be a message that was stored."""
+    """The first byte picks a file, and the rest replaces it. Whatever is served must be a message that was stored.
+
+    With FORGED in that byte the checksums are put right, to reach the code behind them. Then anything may be served.
+    """
     files, disk = _stored_files(), FakeDisk()
-    chosen = sorted(files)[data[0] % len(files)] if data else None
+    chosen = sorted(files)[(data[0] & ~FORGED) % len(files)] if data else None
+    is_forged = bool(data and data[0] & FORGED)
     for name, content in files.items():
+        changed = _with_right_checksums(name, data[1:]) if is_forged and name == chosen else data[1:]
         disk.create(name)
-        disk.write(name, 0, data[1:] if name == chosen else content)
+        disk.write(name, 0, changed if name == chosen else content)
         disk.sync(name)
     with suppress(StorageError):
         rig = Rig(disk, segment_bytes=1 << 10)
         bodies = [message.body for message in rig.drain(rig.open())]
-        assert bodies == [body for body in numbered(30, size=40) if body in bodies]
+        assert is_forged or bodies == [body for body in numbered(30, size=40) if body in bodies]
         rig.wait(5)
 
 
 def file_samples():
-    return [bytes([index]) + content for index, (_, content) in enumerate(sorted(_stored_files().items()))]
+    contents = [content for _, content in sorted(_stored_files().items())]
+    return [bytes([index | flag]) + content for index, content in enumerate(contents) for flag in (0, FORGED)]
 
 
 TARGETS = {

@@ -6,7 +6,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-RUNS = {"tables": 10_000, "cluster": 10_000}
+RUNS = {"tables": 10_000, "cluster": 10_000, "files": 2000}
 DEFAULT_RUNS = 300
 EDGE_BYTES = b"\x00\x01\x7f\x80\xffFASVtlDx"
 

@@ -167,8 +167,8 @@ async def test_a_dial_may_skip_verifying_and_then_learns_no_name(secure):
     assert (handler.events, handler.socket.peer_name) == (["connected"], None)
 
 
-async def test_a_silent_peer_is_dropped_at_either_end(secure, monkeypatch):
-    monkeypatch.setattr(tls, "HANDSHAKE_TIMEOUT_S", 0.05)
+async def test_a_silent_peer_is_dropped_at_either_end(secure):
+    secure.edge.handshakes.timeout_s = 0.05
     assert await read_all(await secure.open_tcp()) == b""
     with socket.create_server((HOST, 0)) as silent:
         handler = secure.dial(port=silent.getsockname()[1])

@@ -13,6 +13,8 @@ from qcluster.wire.methods import (
     QueueDelete,
     TxCommit,
 )
+from qcluster.wire.properties import join_properties
+from qcluster.wire.tables import encode_table
 from tests.simulation.client import Client, Closed
 from tests.simulation.replicas import declare_quorum
 from tests.simulation.steps import consume, count, declare, publish, received
@@ -59,11 +61,26 @@ def test_an_alarm_holds_back_what_other_members_send(simulate, kind):
     for _ in range(total):
         publisher.publish("", "q", LARGE)
     cluster.run(1)
-    assert len(publisher.unconfirmed) == total
+    assert len(publisher.unconfirmed) == total and publisher.is_blocked
     assert count(cluster, "a", "q") <= CREDIT_BYTES // len(LARGE) + 1
     set_memory(cluster, "a", 0)
     cluster.run_until(lambda: not publisher.unconfirmed)
-    assert count(cluster, "a", "q") == total
+    assert count(cluster, "a", "q") == total and not publisher.is_blocked
+
+
+@pytest.mark.parametrize("place", ["arguments", "headers"])
+def test_a_table_may_nest_as_deep_as_the_setting_says(simulate, place):
+    cluster = simulate(1, max_table_depth=4)
+    client = cluster.connect("a")
+
+    def send(table):
+        if place == "headers":
+            client.publish("", "none", b"m", join_properties({"headers": encode_table(table)}))
+        cluster.call(client, QueueDeclare("", arguments=table if place == "arguments" else {}))
+
+    send({"a": [{"b": [1]}]})
+    with pytest.raises(Closed, match=r"more than 4 deep \(max-table-depth\)"):
+        send({"a": [{"b": [{}]}]})
 
 
 def test_a_consumer_that_never_acks_gets_a_bounded_amount_and_the_rest_when_it_does(simulate):
