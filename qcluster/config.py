@@ -11,6 +11,7 @@ import attrs
 
 AMQP_PORT = 5672
 MAX_PORT = 65535
+HANDSHAKE_TIMEOUT_S = 10.0
 
 Propagation = Literal["all", "majority", "none"] | int
 CertificateName = Literal["common-name", "distinguished-name", "alt-name"]
@@ -87,7 +88,7 @@ class MemberConfig:
     max_exchanges: int = 1_000_000
     max_bindings: int = 10_000_000
     max_handshakes: int = 10_000
-    handshake_timeout_s: float = 10.0
+    handshake_timeout_s: float = HANDSHAKE_TIMEOUT_S
     http_max_head_bytes: int = 16 << 10
     http_max_body_bytes: int = 32 << 20
     # The limits of one MQTT session's queue, and of all retained messages.

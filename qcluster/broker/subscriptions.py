@@ -20,6 +20,7 @@ from qcluster.wire.cluster_methods import Conflict, Owned
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 from qcluster.wire.methods import BasicCancel, BasicConsume, QueueDelete
+from qcluster.wire.shapes import field
 from qcluster.wire.tables import Table
 
 
@@ -153,13 +154,17 @@ class Subscriptions:
         record = self._catalog.with_id(envelope.queue)
         if record is None:
             return None
+        if not method.consumer_tag.isdecimal():
+            raise AmqpError(Reply.SYNTAX_ERROR, "members name their consumers by number")
         key = (lane.name, int(method.consumer_tag))
         if isinstance(method, BasicCancel):
             if record.consumers.pop(key, None) is not None:
                 # The last two may have cancelled at once, each still counting the other.
                 self._consumer_left(record)
             return None
-        record.consumers[key] = Registration(*key, method.exclusive, rank_of(method.arguments["x-priority"]))
+        record.consumers[key] = Registration(
+            *key, method.exclusive, rank_of(field(method.arguments, "x-priority", int))
+        )
         self._elect(record)
         self._tell_watchers(record)
         if method.exclusive:

@@ -6,7 +6,7 @@ import math
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from random import SystemRandom
 from typing import Final, TypeVar, TypeVarTuple
 
@@ -17,6 +17,7 @@ from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
 from qcluster.runtime import tcp
 from qcluster.runtime.certificates import Certificates
+from qcluster.runtime.poller import Poller
 from qcluster.runtime.tls import Handshakes, TlsTransport
 from qcluster.runtime.transport import Transport
 from qcluster.runtime.workers import Workers
@@ -34,13 +35,14 @@ EXIT_FLUSH_S: Final = 1.0
 class Edge:
     """Made by `open_edge`."""
 
-    def __init__(self, nursery: trio.Nursery) -> None:
+    def __init__(self, nursery: trio.Nursery, poller: Poller) -> None:
         self._clock = trio.lowlevel.current_clock().current_time
         self.loop = Loop(SystemRandom(), self._clock(), time.time_ns() // 1_000_000)
         # Shared by all reads. A plain `recv` of this size would map and unmap memory every time.
         self.read_buffer = memoryview(bytearray(READ_BYTES))
         self.transports: dict[Socket, Transport] = {}
         self.handshakes = Handshakes()
+        self.poller = poller
         self._nursery = nursery
         self._is_halted = False
         self._alarm = trio.CancelScope()
@@ -48,6 +50,7 @@ class Edge:
         self._services: list[trio.CancelScope] = []
         self._workers = Workers(self._job_finished, self._job_failed)
         nursery.start_soon(self._run_timers, self._new_service())
+        nursery.start_soon(self._run_poller, self._new_service())
 
     def turn(self, function: Callable[[*Args], object], *args: *Args) -> None:
         """Run `function` in a turn of its own. Not for the logic, which is in a turn already."""
@@ -153,6 +156,10 @@ class Edge:
         self._nursery.start_soon(transport.run, raw)
         self.turn(accept, end)
 
+    async def _run_poller(self, service: trio.CancelScope) -> None:
+        with service:
+            await self.poller.run()
+
     async def _run_timers(self, service: trio.CancelScope) -> None:
         with service:
             while True:
@@ -165,8 +172,9 @@ class Edge:
 @asynccontextmanager
 async def open_edge() -> AsyncIterator[Edge]:
     """An edge that runs for as long as the block does. An exception from the logic comes out of the block."""
-    async with trio.open_nursery() as nursery:
-        edge = Edge(nursery)
-        yield edge
-        edge.halt()
-        nursery.cancel_scope.deadline = trio.current_time() + EXIT_FLUSH_S
+    with closing(Poller()) as poller:
+        async with trio.open_nursery() as nursery:
+            edge = Edge(nursery, poller)
+            yield edge
+            edge.halt()
+            nursery.cancel_scope.deadline = trio.current_time() + EXIT_FLUSH_S

@@ -13,7 +13,7 @@ import attrs
 import trio
 from trio.lowlevel import wait_readable, wait_writable
 
-from qcluster.config import MemberConfig
+from qcluster.config import HANDSHAKE_TIMEOUT_S
 from qcluster.loop.socket import Socket
 from qcluster.loop.tls import TLS_FAILED, Tls
 from qcluster.runtime.certificates import CertificateError, Certificates, refresh
@@ -83,7 +83,7 @@ class Handshakes:
     """What the TLS connections of one edge share."""
 
     def __init__(self) -> None:
-        self.timeout_s: float = attrs.fields(MemberConfig).handshake_timeout_s.default
+        self.timeout_s = HANDSHAKE_TIMEOUT_S
         # Apart, so that a crowd of clients does not delay this member's own dials.
         self._accepting = trio.CapacityLimiter(HANDSHAKE_THREADS)
         self._dialling = trio.CapacityLimiter(HANDSHAKE_THREADS)
@@ -143,6 +143,7 @@ class TlsTransport(Transport):
         self._session = session
         self._written_early = b""
         self._has_ended = False
+        self._first_reader = trio.lowlevel.ParkingLot()
         self._read_error: ssl.SSLError | None = None
 
     async def _prepare(self, raw: socket.socket) -> None:
@@ -151,19 +152,27 @@ class TlsTransport(Transport):
         early, self._written_early = self._written_early, b""
         self._write(early)
 
-    async def _read(self) -> None:
+    def _unpark(self) -> None:
+        if self._first_reader:
+            self._is_parked = False
+            self._first_reader.unpark()
+        else:
+            super()._unpark()
+
+    async def _start_reading(self) -> None:
         # The first data may have come with the end of the handshake.
         while self._end.paused and self._write_error is None:
-            await self._paused_reader.park()
+            self._is_parked = True
+            await self._first_reader.park()
         buffer = self._edge.read_buffer
         if self._is_open and (size := self._decrypt(buffer)):
             self._edge.turn(self._end.handler.received, buffer[:size].tobytes())
-        await super()._read()
+        await super()._start_reading()
 
     def _reader(self) -> Callable[[memoryview], int]:
-        return self._read_into
+        return self._read_text_into
 
-    def _read_into(self, buffer: memoryview) -> int:
+    def _read_text_into(self, buffer: memoryview) -> int:
         assert self._session is not None
         if self._read_error is not None:
             raise self._read_error

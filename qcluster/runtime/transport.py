@@ -23,10 +23,11 @@ CLOSED_THERE: Final = "closed by the other end"
 
 
 class Transport:
-    """One task reads for as long as the connection lasts. Another exists only while a write has to wait."""
+    """The poller reads. One task lasts as long as the connection, and another only while a write has to wait."""
 
-    # Both are set while `_is_open`.
+    # These are set while `_is_open`.
     _raw: socket.socket
+    _read_into: Callable[[memoryview], int]
     _nursery: trio.Nursery
 
     def __init__(self, edge: Edge, end: Socket) -> None:
@@ -37,9 +38,10 @@ class Transport:
         self._has_writer = False
         self._write_error: OSError | None = None
         self._reason: str | None = None
-        # Covers the dial, and then the reader and the writer.
+        # Covers the dial, and then the open connection.
         self._scope = trio.CancelScope()
-        self._paused_reader = trio.lowlevel.ParkingLot()
+        self._is_watched = False
+        self._is_parked = False
 
     def obey(self) -> None:
         """Do what the logic asked of the socket in the turn that is ending."""
@@ -52,13 +54,14 @@ class Transport:
             self.close()
         elif (was_congested or self._backlog) and self._is_open and not self._has_writer:
             self._start_writer()
-        if not end.paused and self._paused_reader:
-            self._paused_reader.unpark()
+        if self._is_parked and not end.paused:
+            self._unpark()
 
     def close(self, reason: str = CLOSED_HERE) -> None:
         if self._reason is None:
             self._reason = reason
             self._is_open = False
+            self._set_watched(False)
             self._scope.cancel()
 
     async def dial(self) -> None:
@@ -92,7 +95,13 @@ class Transport:
                         self._start_writer()
                     if was_dialled:
                         self._edge.turn(self._end.handler.connected)
-                    await self._read()
+                    try:
+                        self._read_into = self._reader()
+                        await self._start_reading()
+                        await trio.sleep_forever()
+                    finally:
+                        self._is_open = False
+                        self._set_watched(False)
             # At once, so that a peer that does not read cannot delay the logic's cleaning up.
             self._report_lost(self._reason or CLOSED_HERE)
             await self._linger()
@@ -103,31 +112,43 @@ class Transport:
     def _reader(self) -> Callable[[memoryview], int]:
         return self._raw.recv_into
 
-    async def _read(self) -> None:
-        end, turn, buffer = self._end, self._edge.turn, self._edge.read_buffer
-        fd, read_into = self._raw.fileno(), self._reader()
-        while True:
-            # Even when more is known to be there: waiting is what gives the other sockets their turn.
-            await wait_readable(fd)
-            if not self._is_open:
-                return
-            if end.paused:
-                if self._write_error is not None:
-                    self.close(explain(self._write_error))
-                await self._paused_reader.park()
-                continue
-            try:
-                size = read_into(buffer)
-            except BlockingIOError:
-                continue
-            except OSError as error:
-                self.close(explain(error))
-                return
-            if not size:
-                self.close(CLOSED_THERE if self._write_error is None else explain(self._write_error))
-                return
+    async def _start_reading(self) -> None:
+        self._set_watched(self._is_open)
+
+    def _set_watched(self, is_watched: bool) -> None:
+        if is_watched and not self._is_watched:
+            self._edge.poller.watch(self._raw.fileno(), self._read)
+        elif self._is_watched and not is_watched:
+            self._edge.poller.forget(self._raw.fileno())
+        self._is_watched = is_watched
+
+    def _unpark(self) -> None:
+        self._is_parked = False
+        self._set_watched(self._is_open)
+
+    def _read(self) -> None:
+        """Once, even when more is known to be there, so that the other sockets get their turn."""
+        end, edge = self._end, self._edge
+        if not self._is_open:
+            return
+        if end.paused:
+            self._is_parked = True
+            self._set_watched(False)
+            if self._write_error is not None:
+                self.close(explain(self._write_error))
+            return
+        try:
+            size = self._read_into(edge.read_buffer)
+        except BlockingIOError:
+            return
+        except OSError as error:
+            self.close(explain(error))
+            return
+        if size:
             end.received_bytes += size
-            turn(end.handler.received, buffer[:size].tobytes())
+            edge.turn(end.handler.received, edge.read_buffer[:size].tobytes())
+        else:
+            self.close(CLOSED_THERE if self._write_error is None else explain(self._write_error))
 
     def _write(self, data: bytes) -> None:
         if self._is_open and not self._backlog:
@@ -149,7 +170,8 @@ class Transport:
             # The reader ends the connection, after the peer's last bytes: they often say why it left.
             self._write_error = self._write_error or error
             self._shut_down(socket.SHUT_RDWR)
-            self._paused_reader.unpark()
+            if self._is_parked:
+                self._unpark()
             return len(data)
 
     def _shut_down(self, how: int) -> None:

@@ -10,7 +10,7 @@ import trio
 from cryptography.hazmat.primitives import serialization as pem
 
 from qcluster.loop.tls import TLS_FAILED, Tls
-from qcluster.runtime import tcp, tls
+from qcluster.runtime import tcp
 from qcluster.runtime.certificates import CertificateError, Certificates, refresh
 from tests.runtime.harness import FLOOD_BYTES, Recorder, read_all, read_exactly, until
 from tests.support.certificates import Authority
@@ -168,7 +168,7 @@ async def test_a_dial_may_skip_verifying_and_then_learns_no_name(secure):
 
 
 async def test_a_silent_peer_is_dropped_at_either_end(secure):
-    secure.edge.handshakes.timeout_s = 0.05
+    secure.server.edge.handshakes.timeout_s = 0.05
     assert await read_all(await secure.open_tcp()) == b""
     with socket.create_server((HOST, 0)) as silent:
         handler = secure.dial(port=silent.getsockname()[1])

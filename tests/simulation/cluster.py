@@ -17,6 +17,8 @@ from tests.simulation.process import Process
 from tests.simulation.tap import Tap
 
 PATIENCE_S = 10.0
+# After z come the Greek letters.
+NAMES = string.ascii_lowercase + "".join(map(chr, range(0x3B1, 0x3CA)))
 
 
 class Cluster:
@@ -37,7 +39,7 @@ class Cluster:
 
     def add(self, join: str = "") -> Member:
         """Start a new member."""
-        name = string.ascii_lowercase[len(self.members)]
+        name = NAMES[len(self.members)]
         member = self.members[name] = Member(name, self.network, self.journal, self._settings)
         member.start(join)
         return member

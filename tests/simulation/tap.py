@@ -1,5 +1,6 @@
 """Decodes what members read from their links."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class Crossing(NamedTuple):
 class Tap:
     def __init__(self, network: Network, journal: Journal) -> None:
         self.crossings: list[Crossing] = []
+        # By the member that read them, pings included.
+        self.frame_counts: Counter[str] = Counter()
         self._clock = network.clock
         self._journal = journal
         network.observer = self._observer
@@ -37,6 +40,7 @@ class Tap:
 
     def clear(self) -> None:
         self.crossings.clear()
+        self.frame_counts.clear()
 
     def _observer(self, source: str, target: str) -> Callable[[bytes], None] | None:
         if CLIENT_HOST in (source, target):
@@ -56,6 +60,7 @@ class Tap:
         return observe
 
     def _record(self, source: str, target: str, method: Method) -> None:
+        self.frame_counts[target] += 1
         if method.CLASS_ID == CLUSTER_CLASS_ID and not isinstance(method, Ping | Ack):
             self.crossings.append(Crossing(self._clock.now, source, target, method))
             self._journal.note(f"{source}>{target}", repr(method))

@@ -13,7 +13,7 @@ from tests.simulation.cluster import Cluster
 from tests.simulation.replicas import declare_quorum
 from tests.simulation.steps import declare
 
-METHODS_A_KIND = 8
+METHODS_A_KIND = 20
 TABLES = [
     {},
     {"a": 1},
@@ -50,8 +50,8 @@ def senseless(kind, random, leadership, queue_ids):
 
 @pytest.mark.parametrize(("source", "target"), ["ab", "ba"])
 @pytest.mark.parametrize("kind", cluster_methods.METHODS.values(), ids=lambda kind: kind.NAME)
-def test_the_receiver_lives_on(kind, source, target, seed=0):
-    random, cluster = Random(f"{seed} {kind.NAME} {source}"), Cluster(seed)
+def test_the_receiver_lives_on(kind, source, target):
+    random, cluster = Random(f"{kind.NAME} {source}"), Cluster(0)
     with cluster.journal.capturing():
         cluster.grow(2)
         declare_quorum(cluster, "a")
