@@ -193,6 +193,9 @@ class Broker:
     def load(self) -> int:
         return self.usage.connections
 
+    def holds_messages(self) -> bool:
+        return bool(self.catalog.engines or self.store.unclaimed() or self.store.logs())
+
     def decide(self, origin: str, vhost: str, method: Method, creation: str) -> Edit:
         if isinstance(method, Enrol):
             names, entries = self.cluster.view.names, self.topology.all(RosterEntry)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import Protocol
 
 from qcluster.cluster.detector import Detector
 from qcluster.cluster.keeper import Keeper
+from qcluster.cluster.lane import Lane
 from qcluster.cluster.link import Acceptor
 from qcluster.cluster.membership import Membership
 from qcluster.cluster.mesh import Mesh, MeshOwner
@@ -30,11 +32,15 @@ from qcluster.wire.cluster_methods import Hello
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.method import Method
 
+log = logging.getLogger(__name__)
+
 
 class Tenant(Rules, Protocol):
     """The broker, as the cluster sees it."""
 
     def load(self) -> int: ...
+
+    def holds_messages(self) -> bool: ...
 
 
 class Cluster(MeshOwner):
@@ -53,8 +59,9 @@ class Cluster(MeshOwner):
         self.detector = Detector(self.mesh, tenant.load)
         self.membership = Membership(self.mesh, self.detector, "", self._view_changed)
         self.replica = Replica(self.mesh, topology, self.keeper, self._topology_advanced)
+        self.replica.holds_messages = tenant.holds_messages
         self.requests = Requests(self.mesh)
-        self.traffic = Traffic(self.replica, str(config.propagation), self._synched)
+        self.traffic = Traffic(self.replica, str(config.propagation), self._synched, self._refuse_traffic)
         self.readiness = Readiness(config, self.membership, self.replica, self.traffic)
         self.sequencer = Sequencer(self.mesh, self.membership, self.replica, self.readiness, tenant)
         self._tick_s = config.tick_s
@@ -194,6 +201,11 @@ class Cluster(MeshOwner):
 
     def _synched(self) -> None:
         self.readiness.check()
+
+    def _refuse_traffic(self, lane: Lane, error: AmqpError) -> None:
+        if lane.is_open:
+            log.error("starting the link with %s afresh: %s", lane.name, error.detail)
+            self.mesh.restart_session(self.mesh.peers[lane.name])
 
     def _tick(self) -> None:
         now = self.loop.now

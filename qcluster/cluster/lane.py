@@ -23,6 +23,10 @@ class Lane:
         self._told = DEFAULT_STAMP
         self._asked = 0
         self._unanswered: dict[int, Pending[Method | None]] = {}
+        if replica.position is DEFAULT_STAMP:
+            # Before its first base, a member acts on the topology that it stored, which the other may lack.
+            for leadership, sequence in replica.topology.state.vector.items():
+                peer.send(Needs(leadership, sequence), TRAFFIC)
 
     def send(self, method: Method) -> None:
         if self.is_open:

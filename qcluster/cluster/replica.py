@@ -40,6 +40,7 @@ class Replica(Batcher):
         self._recent: deque[Change] = deque(maxlen=RECENT_CHANGES)
         # Whether the current leader's base has arrived. Until then the state is as it was reported.
         self.is_based = False
+        self.holds_messages: Callable[[], bool] = lambda: True
         self._mesh = mesh
         self._keeper = keeper
         self._on_advance = on_advance
@@ -133,10 +134,10 @@ class Replica(Batcher):
     def _take_base(self, position: Stamp, news: State | Edit, requests: AppliedRequests) -> None:
         if self.is_based and position[1] <= self.position[1]:
             return
-        if isinstance(news, Edit) or self.position != DEFAULT_STAMP:
+        if isinstance(news, Edit) or self.topology.state.vector or self.holds_messages():
             self.rebase(position, news, requests)
         else:
-            # It has no clients yet, and may lack so much that one turn would look like its death.
+            # One turn for all of it could look like a death. Without clients or messages, nothing acts on a part.
             self._postponed.appendleft(partial(self.rebase, position, Edit(), requests))
             self._step(self.topology.merge_in_steps(news, self._mesh.config.entries_per_turn))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import attrs
@@ -29,7 +30,13 @@ class _Arrivals:
 
 
 class Traffic:
-    def __init__(self, replica: Replica, propagation: str, on_synch: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        replica: Replica,
+        propagation: str,
+        on_synch: Callable[[], None],
+        on_fault: Callable[[Lane, AmqpError], None],
+    ) -> None:
         self.lanes: dict[str, Lane] = {}
         # What these send when a lane opens is this member's replay.
         self.on_open: list[Callable[[Lane], None]] = []
@@ -37,6 +44,7 @@ class Traffic:
         self._replica = replica
         self._propagation = propagation
         self._on_synch = on_synch
+        self._on_fault = on_fault
         self._arrivals: dict[str, _Arrivals] = {}
         self._handlers: dict[type[Method], Callable[[Lane, Any], object]] = {}
         self._responders: dict[type[Method], Callable[[Lane, Any, Respond], None]] = {}
@@ -116,8 +124,14 @@ class Traffic:
                 if not self._replica.topology.state.has_seen((method.leadership, method.sequence)):
                     return
                 methods.popleft()
-            else:
+                continue
+            try:
                 self._handlers[type(method)](lane, methods.popleft())
+            except AmqpError as error:
+                # What was held back is released by other members' frames and by timers, which are not at fault.
+                self._arrivals.pop(lane.name, None)
+                lane.loop.soon(partial(self._on_fault, lane, error))
+                return
 
     def _on_ask(self, lane: Lane, ask: Ask) -> None:
         if not ask.method:

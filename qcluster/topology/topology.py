@@ -50,7 +50,7 @@ class Topology:
     def merge_in_steps(self, other: State, size: int) -> Iterator[None]:
         """Pauses before each `size` new queues and bindings, which come last as nothing depends on them.
 
-        Until it ends, nothing else may change the topology, and no client may see it.
+        Until it ends, nothing else may change the topology, and no client or message may meet it.
         """
         news = self.state.news_in(other)
         bulk = [key for key in news if key[0] in (QueueSpec.KIND, Binding.KIND) and key not in self.state.entries]

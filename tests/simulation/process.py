@@ -15,6 +15,7 @@ START_WALL_MS = 1_800_000_000_000
 MAX_WALL_SKEW_MS = 50
 # Time must pass between a timer and one that it sets for the same moment.
 TIMER_LATENESS_S = 0.00002
+MAX_SLICE_S = 0.002
 JOB_S = (0.0001, 0.004)
 CLOSE_TIMEOUT_S = 3.0
 CLOSED_HERE = "closed by this member"
@@ -66,7 +67,9 @@ class Process:
         deadline = loop.next_deadline()
         if deadline < self._alarm_at:
             self._alarm_at = deadline
-            self.clock.at(max(deadline, loop.now) + TIMER_LATENESS_S, self._ring, deadline)
+            # Work that is sliced takes time, in which other things happen.
+            slice_s = self._random.random() * MAX_SLICE_S if deadline == loop.now else 0
+            self.clock.at(max(deadline, loop.now) + slice_s + TIMER_LATENESS_S, self._ring, deadline)
 
     def listen(self, accept: Callable[[Socket], object]) -> None:
         def attach(incoming: Pipe, outgoing: Pipe) -> None:

@@ -2,10 +2,13 @@
 
 import pytest
 
-from qcluster.topology.entities import Binding, Exchange, QueueSpec
+from qcluster.topology.entities import Binding, Exchange, Home, Policy, QueueSpec, to_json
+from qcluster.topology.state import Edit
 from qcluster.wire.cluster_methods import Base, Change, Entries
 from qcluster.wire.methods import ExchangeDeclare, QueueBind, QueueDeclare
 from tests.simulation.convergence import disagreements
+from tests.simulation.steps import count, declare, publish
+from tests.simulation.test_administration import put
 
 QUEUES = 30
 PER_TURN = 2
@@ -81,3 +84,38 @@ def test_a_newcomer_stores_nothing_of_a_half_taken_topology(simulate):
     newcomer.start(["a"])
     assert newcomer.broker.topology.count(QueueSpec) == 0
     assert_complete(cluster, "abc")
+
+
+def test_stored_messages_never_meet_half_a_topology(simulate):
+    cluster = simulate(2, entries_per_turn=PER_TURN)
+    publish(cluster, declare(cluster, "b", "old", durable=True), "old", range(10))
+    cluster["b"].kill()
+    cluster.await_list("a")
+    cluster.call(cluster.connect("a"), *(QueueDeclare(f"q{number}", durable=True) for number in range(QUEUES)))
+    expiry = {"message-ttl": 500, "dead-letter-exchange": "", "dead-letter-routing-key": f"q{QUEUES - 1}"}
+    put(cluster, "a", Policy("/", "expire", "^old$", to_json(expiry)))
+    cluster.run(1)
+    cluster["b"].start("a")
+    cluster.await_list("ab")
+    cluster.run_until(cluster["b"].broker.catalog.named("/", "old").engine.holder.is_empty)
+    assert count(cluster, "a", f"q{QUEUES - 1}") == 10
+
+
+def test_a_restarted_member_hands_nothing_to_a_home_that_has_yet_to_hear_of_the_queue(simulate):
+    cluster = simulate(3, entries_per_turn=PER_TURN)
+    client = declare(cluster, "b", "homed", durable=True, arguments={"x-queue-placement": "single"})
+    cluster.call(client, *(QueueDeclare(f"q{number}", durable=True) for number in range(QUEUES)))
+    publish(cluster, client, "homed", range(10))
+    # The home moves while the old one cannot hand over.
+    cluster.network.cut("b", "c")
+    cluster["a"].process.turn(cluster["a"].broker.cluster.sequencer.order, Edit([Home("/", "homed", "c")]))
+    cluster.run(0.2)
+    for name in "abc":
+        cluster[name].kill()
+    cluster.network.heal()
+    cluster["c"].wipe()
+    for name in "abc":
+        cluster[name].start("a")
+    cluster.run_until(lambda: all(len(cluster[name].names) == 3 and cluster[name].is_ready for name in "abc"))
+    cluster.run(0.5)
+    assert count(cluster, "a", "homed") == 10
