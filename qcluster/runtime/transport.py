@@ -126,29 +126,30 @@ class Transport:
         self._is_parked = False
         self._set_watched(self._is_open)
 
-    def _read(self) -> None:
+    def _read(self) -> int:
         """Once, even when more is known to be there, so that the other sockets get their turn."""
         end, edge = self._end, self._edge
         if not self._is_open:
-            return
+            return 0
         if end.paused:
             self._is_parked = True
             self._set_watched(False)
             if self._write_error is not None:
                 self.close(explain(self._write_error))
-            return
+            return 0
         try:
             size = self._read_into(edge.read_buffer)
         except BlockingIOError:
-            return
+            return 0
         except OSError as error:
             self.close(explain(error))
-            return
+            return 0
         if size:
             end.received_bytes += size
             edge.turn(end.handler.received, edge.read_buffer[:size].tobytes())
         else:
             self.close(CLOSED_THERE if self._write_error is None else explain(self._write_error))
+        return size
 
     def _write(self, data: bytes) -> None:
         if self._is_open and not self._backlog:
