@@ -25,6 +25,8 @@ from qcluster.wire.text import MAX_SHORTSTR_BYTES, encode_text
 # Beyond one for each binding and queue, so that a large topology has room for all its keys.
 SPARE_CACHED_ROUTES: Final = 1 << 16
 INDEXED_WORDS: Final = 4
+# Indexing more at once would hold up the loop.
+MAX_UNINDEXED_ROUTES: Final = 1000
 
 
 @final
@@ -90,7 +92,7 @@ class Routes:
         self._caches: dict[tuple[str, str], dict[bytes, Route]] = {}
         self._filled: list[dict[bytes, Route]] = []
         self._cached = 0
-        # Cached routes by their routing keys and the starts of those. Indexing waits until something is forgotten.
+        # Cached routes by their routing keys and the starts of those. The newest wait to be indexed.
         self._unindexed: list[_Cached] = []
         self._by_start: dict[str, list[_Cached]] = {}
 
@@ -112,6 +114,8 @@ class Routes:
         cache[publish] = route
         self._cached += 1
         self._unindexed.append((cache, publish))
+        if len(self._unindexed) >= MAX_UNINDEXED_ROUTES:
+            self._index()
 
     def invalidate(self) -> None:
         for cache in self._filled:
@@ -141,6 +145,11 @@ class Routes:
 
     def _forget(self, words: list[str]) -> None:
         """Drop the routes whose keys start with these words."""
+        self._index()
+        for cache, publish in self._by_start.pop(".".join(words[:INDEXED_WORDS]), []):
+            cache.pop(publish, None)
+
+    def _index(self) -> None:
         for cached in self._unindexed:
             route = cached[0].get(cached[1])
             if route is not None:
@@ -148,8 +157,6 @@ class Routes:
                 for count in range(1, min(len(own), INDEXED_WORDS) + 1):
                     self._by_start.setdefault(".".join(own[:count]), []).append(cached)
         self._unindexed.clear()
-        for cache, publish in self._by_start.pop(".".join(words[:INDEXED_WORDS]), []):
-            cache.pop(publish, None)
 
     def check_publishable(self, vhost: str, name: str) -> None:
         exchange = self._router.exchange(vhost, name)
