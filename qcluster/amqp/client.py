@@ -12,7 +12,16 @@ from qcluster.loop.pending import Pending
 from qcluster.loop.socket import Socket
 from qcluster.queues.credit import Credit
 from qcluster.wire.errors import AmqpError
-from qcluster.wire.frames import METHOD, write_content, write_frame
+from qcluster.wire.frames import (
+    BODY,
+    FRAME_END,
+    FRAME_OVERHEAD,
+    METHOD,
+    write_content,
+    write_content_header,
+    write_frame,
+    write_head,
+)
 from qcluster.wire.message import Message
 from qcluster.wire.method import Method
 from qcluster.wire.methods import ConnectionBlocked, ConnectionUnblocked
@@ -25,6 +34,8 @@ WAITING_FOR_MEMBERS: Final = "waiting for another member"
 MAX_UNREAD_BYTES: Final = 8 << 20
 # What a message that is kept in memory costs beyond its bytes.
 MESSAGE_OVERHEAD_BYTES: Final = 400
+# From this size on, a body goes to the kernel as it is. Below it, copying costs less.
+SPLICE_BYTES: Final = 16 << 10
 
 
 @final
@@ -74,8 +85,23 @@ class Client:
     def send_with_content(self, channel: int, method: Method, message: Message) -> None:
         if not self.is_muted:
             self.send(channel, method)
-            write_content(self.socket.out, channel, message.properties, message.body, self.frame_max)
+            self.write_content(channel, message)
             self._limit_unread()
+
+    def write_content(self, channel: int, message: Message) -> None:
+        out = self.socket.out
+        body = message.body
+        size = len(body)
+        room = self.frame_max - FRAME_OVERHEAD if self.frame_max else size
+        if size < SPLICE_BYTES or room < SPLICE_BYTES:
+            write_content(out, channel, message.properties, body, self.frame_max)
+            return
+        write_content_header(out, channel, message.properties, size)
+        for at in range(0, size, room):
+            piece = body if size <= room else body[at : at + room]
+            write_head(out, BODY, channel, len(piece))
+            self.socket.splice(piece)
+            out.append(FRAME_END)
 
     def caught_up(self) -> Pending[None] | None:
         """What to wait for before a large reply, if anything."""
@@ -98,8 +124,7 @@ class Client:
 
     def _limit_unread(self) -> None:
         """A client that asks and does not read is not listened to until it does."""
-        unread_bytes = self.socket.unsent + len(self.socket.out)
-        if unread_bytes > self.max_message_bytes + MAX_UNREAD_BYTES and self._caught_up is None:
+        if self.socket.waiting_bytes() > self.max_message_bytes + MAX_UNREAD_BYTES and self._caught_up is None:
             self._caught_up = Pending(self.loop)
             self.hold()
 

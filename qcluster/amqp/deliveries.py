@@ -15,7 +15,7 @@ from qcluster.queues.inbox import MAX_GRANT_MESSAGES, Inbox
 from qcluster.queues.settlement import ACKED, REQUEUED
 from qcluster.wire.errors import AmqpError, Reply
 from qcluster.wire.fields import encode_shortstr
-from qcluster.wire.frames import write_content, write_deliver
+from qcluster.wire.frames import write_deliver
 from qcluster.wire.message import Message
 from qcluster.wire.methods import BasicCancel
 
@@ -244,7 +244,7 @@ class ChannelConsumer(Consumer):
         self.served_at = self._client.loop.now
         socket = self._client.socket
         write_deliver(socket.out, deliveries.channel, self._encoded_tag, tag, message.redelivered, message.address)
-        write_content(socket.out, deliveries.channel, message.properties, message.body, self._client.frame_max)
+        self._client.write_content(deliveries.channel, message)
         socket.touch()
 
     def cancelled(self) -> None:

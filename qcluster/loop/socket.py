@@ -50,6 +50,9 @@ class Socket:
         # The name in the peer's verified certificate, which may be empty. None without such a certificate.
         self.peer_name: str | None = None
         self.out = BytesWriter()
+        # Large pieces that are not copied into `out`, each with its place there.
+        self._splices: list[tuple[int, bytes]] = []
+        self.spliced_bytes = 0
         # The edge must not read.
         self.paused = False
         # The edge stops reading, writes what is left if it soon can, and closes.
@@ -71,8 +74,17 @@ class Socket:
         self.out.write(data)
         self.touch()
 
+    def splice(self, data: bytes) -> None:
+        """Write `data` without copying it."""
+        self._splices.append((len(self.out), data))
+        self.spliced_bytes += len(data)
+        self.touch()
+
+    def waiting_bytes(self) -> int:
+        return self.unsent + len(self.out) + self.spliced_bytes
+
     def is_congested(self) -> bool:
-        return self.unsent + len(self.out) >= HIGH_WATER_BYTES
+        return self.waiting_bytes() >= HIGH_WATER_BYTES
 
     def set_paused(self, paused: bool) -> None:
         if paused != self.paused:
@@ -85,6 +97,24 @@ class Socket:
 
     def take_output(self) -> bytes:
         """For the edge: everything written since the last call."""
+        return b"".join(self.take_parts()) if self._splices else self._take_out()
+
+    def take_parts(self) -> list[bytes]:
+        """The same as `take_output`, in pieces for one gathering write."""
+        data = self._take_out()
+        parts: list[bytes] = []
+        start = 0
+        for end, spliced in self._splices:
+            parts.append(data[start:end])
+            parts.append(spliced)
+            start = end
+        parts.append(data[start:])
+        self.sent_bytes += self.spliced_bytes
+        self._splices.clear()
+        self.spliced_bytes = 0
+        return parts
+
+    def _take_out(self) -> bytes:
         self._is_touched = False
         data = self.out.getvalue()
         if data:

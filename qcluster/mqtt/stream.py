@@ -52,7 +52,7 @@ class Stream(Batcher):
 
     def is_congested(self) -> bool:
         """True until `drained`."""
-        waiting = self.socket.unsent + len(self.socket.out)
+        waiting = self.socket.waiting_bytes()
         if self._unwrapped is not None:
             waiting += len(self._unwrapped)
         if waiting >= HIGH_WATER_BYTES:

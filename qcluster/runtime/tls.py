@@ -220,6 +220,9 @@ class TlsTransport(Transport):
                 records.append(session.outgoing.read())
         super()._write(b"".join(records))
 
+    def _write_parts(self, parts: list[bytes]) -> None:
+        self._write(b"".join(parts))
+
     async def _linger(self) -> None:
         assert self._session is not None
         with suppress(ssl.SSLError):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # How long a closed socket may take to write what is left and to see the peer close too.
 CLOSE_TIMEOUT_S: Final = 3.0
+# The kernel refuses a gathering write of more pieces.
+MAX_PARTS: Final = 1024
 CLOSED_HERE: Final = "closed by this member"
 CLOSED_THERE: Final = "closed by the other end"
 
@@ -47,8 +49,9 @@ class Transport:
         """Do what the logic asked of the socket in the turn that is ending."""
         end = self._end
         was_congested = end.is_congested()
-        data = end.take_output()
-        if data:
+        if end.spliced_bytes:
+            self._write_parts(end.take_parts())
+        elif data := end.take_output():
             self._write(data)
         if end.closing:
             self.close()
@@ -161,6 +164,22 @@ class Transport:
             self._backlog += data
         self._end.unsent = len(self._backlog)
 
+    def _write_parts(self, parts: list[bytes]) -> None:
+        sent = 0
+        if self._is_open and not self._backlog:
+            try:
+                sent = self._raw.sendmsg(parts[:MAX_PARTS])
+            except BlockingIOError:
+                pass
+            except OSError as error:
+                self._fail_writing(error)
+                return
+        for part in parts:
+            if sent < len(part):
+                self._backlog += memoryview(part)[sent:]
+            sent = max(sent - len(part), 0)
+        self._end.unsent = len(self._backlog)
+
     def _send(self, data: bytes | bytearray) -> int:
         """How much of `data` needs no more writing."""
         try:
@@ -168,12 +187,15 @@ class Transport:
         except BlockingIOError:
             return 0
         except OSError as error:
-            # The reader ends the connection, after the peer's last bytes: they often say why it left.
-            self._write_error = self._write_error or error
-            self._shut_down(socket.SHUT_RDWR)
-            if self._is_parked:
-                self._unpark()
+            self._fail_writing(error)
             return len(data)
+
+    def _fail_writing(self, error: OSError) -> None:
+        # The reader ends the connection, after the peer's last bytes: they often say why it left.
+        self._write_error = self._write_error or error
+        self._shut_down(socket.SHUT_RDWR)
+        if self._is_parked:
+            self._unpark()
 
     def _shut_down(self, how: int) -> None:
         try:

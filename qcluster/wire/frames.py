@@ -114,14 +114,14 @@ class FrameReader:
         self._next = 0
 
 
-def _write_head(out: BytesWriter, kind: int, channel: int, size: int) -> None:
+def write_head(out: BytesWriter, kind: int, channel: int, size: int) -> None:
     out.append(kind)
     write_u16_be(out, channel)
     write_u32_be(out, size)
 
 
 def write_frame(out: BytesWriter, kind: int, channel: int, payload: bytes) -> None:
-    _write_head(out, kind, channel, len(payload))
+    write_head(out, kind, channel, len(payload))
     out.write(payload)
     out.append(FRAME_END)
 
@@ -132,14 +132,19 @@ def method_frame(channel: int, method: Method) -> bytes:
     return out.getvalue()
 
 
-def write_content(out: BytesWriter, channel: int, properties: bytes, body: bytes, frame_max: int) -> None:
-    """Write a message's header frame and body frames. `properties` is the flag word and the property list."""
-    size = len(body)
-    _write_head(out, HEADER, channel, 12 + len(properties))
+def write_content_header(out: BytesWriter, channel: int, properties: bytes, body_size: int) -> None:
+    """`properties` is the flag word and the property list."""
+    write_head(out, HEADER, channel, 12 + len(properties))
     write_u32_be(out, _BASIC_CONTENT)
-    write_u64_be(out, size)
+    write_u64_be(out, body_size)
     out.write(properties)
     out.append(FRAME_END)
+
+
+def write_content(out: BytesWriter, channel: int, properties: bytes, body: bytes, frame_max: int) -> None:
+    """Write a message's header frame and body frames."""
+    size = len(body)
+    write_content_header(out, channel, properties, size)
     if size == 0:
         return
     room = frame_max - FRAME_OVERHEAD
@@ -158,7 +163,7 @@ def write_deliver(
     out: BytesWriter, channel: int, consumer_tag: bytes, delivery_tag: int, redelivered: bool, address: bytes
 ) -> None:
     """Write a Basic.Deliver frame from encoded shortstrs: the tag, and in `address` the exchange and routing key."""
-    _write_head(out, METHOD, channel, 13 + len(consumer_tag) + len(address))
+    write_head(out, METHOD, channel, 13 + len(consumer_tag) + len(address))
     write_u32_be(out, _BASIC_DELIVER)
     out.write(consumer_tag)
     write_u64_be(out, delivery_tag)
@@ -169,7 +174,7 @@ def write_deliver(
 
 def write_confirm(out: BytesWriter, channel: int, tag: int, multiple: bool, is_ack: bool) -> None:
     """Write a Basic.Ack frame, or a Basic.Nack one without `requeue`."""
-    _write_head(out, METHOD, channel, 13)
+    write_head(out, METHOD, channel, 13)
     write_u32_be(out, _BASIC_ACK if is_ack else _BASIC_NACK)
     write_u64_be(out, tag)
     out.append(1 if multiple else 0)

@@ -65,7 +65,8 @@ def test_a_body_arrives_whole_and_so_does_the_next(wire, publisher, queue, size)
 @pytest.mark.parametrize("published_with", [8192, FRAME_MAX])
 def test_a_body_is_cut_to_each_consumers_frame_max(cluster, new_exchange, bound_queue, published_with):
     exchange = new_exchange("fanout")
-    consumers = [cluster.wire(member, frame_max=limit) for member, limit in enumerate([8192, 10_000, FRAME_MAX])]
+    limits = [8192, 10_000, FRAME_MAX, 20_000]
+    consumers = [cluster.wire(at % 3, frame_max=limit) for at, limit in enumerate(limits)]
     for consumer in consumers:
         consumer.call(Basic.Consume(queue=bound_queue(exchange)))
     bodies = [noise(9000), noise(300_001)]

@@ -67,13 +67,14 @@ async def secure(server, authority):
     return Secure(server, authority)
 
 
-async def test_a_flood_passes_whole_both_ways_and_is_followed_by_drained(secure):
+@pytest.mark.parametrize("write", ["write", "splice"])
+async def test_a_flood_passes_whole_both_ways_and_is_followed_by_drained(secure, write):
     handler, stream = await secure.connect()
     flood = random.Random(1).randbytes(FLOOD_BYTES)
     await stream.send_all(flood)
     await until(lambda: len(handler.data) == len(flood))
     assert handler.data == flood
-    secure.server.edge.turn(handler.socket.write, flood)
+    secure.server.edge.turn(getattr(handler.socket, write), flood)
     assert handler.socket.is_congested()
     assert await read_exactly(stream, len(flood)) == flood
     await until(lambda: "drained" in handler.events)

@@ -45,6 +45,28 @@ async def test_a_slow_reader_congests_the_socket_until_it_is_drained(server):
     assert (handler.events, handler.socket.unsent) == (["drained"], 0)
 
 
+@pytest.mark.parametrize(("count", "size"), [(3, 100), (transport.MAX_PARTS, 10), (8, FLOOD_BYTES // 8)])
+async def test_spliced_pieces_keep_their_place_among_other_writes(server, count, size):
+    handler, stream = await server.connect()
+    await server.settle()
+    pieces = [os.urandom(size) for _ in range(count)]
+    expected = b"".join(b"<" + piece + b">" for piece in pieces)
+
+    def write():
+        before = handler.socket.waiting_bytes()
+        for piece in pieces:
+            handler.socket.write(b"<")
+            handler.socket.splice(piece)
+            handler.socket.write(b">")
+        assert handler.socket.waiting_bytes() == before + len(expected)
+
+    server.edge.turn(write)
+    server.edge.turn(write)
+    assert await read_exactly(stream, 2 * len(expected)) == 2 * expected
+    await until(lambda: handler.socket.waiting_bytes() == 0)
+    assert handler.socket.sent_bytes == 2 * len(expected)
+
+
 async def test_a_congested_socket_is_drained_even_if_one_write_took_it_all(server, monkeypatch):
     rounds = 1100  # Past the recursion limit.
     chunk = bytes(loop_socket.HIGH_WATER_BYTES)
@@ -95,12 +117,13 @@ async def test_a_paused_socket_is_not_read_but_still_writes(server):
     await until(lambda: handler.data == b"later")
 
 
-async def test_a_paused_socket_is_lost_once_a_write_fails(server):
+@pytest.mark.parametrize("write", ["write", "splice"])
+async def test_a_paused_socket_is_lost_once_a_write_fails(server, write):
     handler, stream = await server.connect()
     server.edge.turn(handler.socket.set_paused, True)
     reset(stream)
     await server.settle()
-    server.edge.turn(handler.socket.write, b"anyone there?")
+    server.edge.turn(getattr(handler.socket, write), b"anyone there?")
     await until(lambda: handler.events == ["lost"])
 
 
