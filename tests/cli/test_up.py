@@ -26,8 +26,10 @@ def port(free_ports):
 @pytest.fixture
 def up(qcluster, port):
     command = qcluster("up", "--port", port, "--http-port", port + 3, "--data-dir", "data")
-    command.await_output(f"http://{HOST}:{port + 5}")
+    # The last row of the table. A URL alone would not do: each member logs its own before the table is printed.
+    command.await_output(f"  m3  amqp://{HOST}:{port + 2}")
     command.pids = [int(pid) for pid in re.findall(r"http://\S+ +mqtt://\S+ +pid (\d+)", command.output)]
+    assert len(command.pids) == 3, command.output
     return command
 
 
