@@ -25,6 +25,8 @@ CLOSE_TIMEOUT_S: Final = 10.0
 HANG_UP_S: Final = 1.0
 # A beat is half the heartbeat interval, and a client may be silent for two intervals.
 MAX_SILENT_BEATS: Final = 4
+# From this mean size, frames cost more in copying than in handling.
+LARGE_FRAME_BYTES: Final = 4096
 
 
 @final
@@ -107,8 +109,10 @@ class Connection(Handler):
     def _process(self) -> None:
         reader = self._reader
         client = self._client
+        buffered, frames = reader.buffered(), 0
         try:
             while not client.holds and not self._is_ending and reader.advance():
+                frames += 1
                 channel = self._channels.get(reader.channel)
                 if channel is not None and reader.kind != HEARTBEAT:
                     channel.on_frame(reader.kind, reader.data, reader.start, reader.end)
@@ -120,6 +124,8 @@ class Connection(Handler):
                 # Where the next frame starts is unknown, so the client's answer could not be read.
                 self._socket.close()
                 return
+        if frames:
+            self._socket.has_large_frames = buffered - reader.buffered() >= frames * LARGE_FRAME_BYTES
         if self._is_ending:
             self._await_close_ok()
 

@@ -53,6 +53,8 @@ class Socket:
         # Large pieces that are not copied into `out`, each with its place there.
         self._splices: list[tuple[int, bytes]] = []
         self.spliced_bytes = 0
+        # The last read held few frames for its size, so the edge may take more in the next.
+        self.has_large_frames = False
         # The edge must not read.
         self.paused = False
         # The edge stops reading, writes what is left if it soon can, and closes.

@@ -38,7 +38,7 @@ class Edge:
     def __init__(self, nursery: trio.Nursery, poller: Poller) -> None:
         self._clock = trio.lowlevel.current_clock().current_time
         self.loop = Loop(SystemRandom(), self._clock(), time.time_ns() // 1_000_000)
-        # Shared by all reads. A plain `recv` of this size would map and unmap memory every time.
+        # Shared by reads, most of which are short: a plain `recv` would allocate this much for each.
         self.read_buffer = memoryview(bytearray(READ_BYTES))
         self.transports: dict[Socket, Transport] = {}
         self.handshakes = Handshakes()

@@ -56,6 +56,7 @@ class Launch:
 def run_member(launch: Launch) -> None:
     """Return after an orderly stop. Raise FatalError if the member cannot start or go on."""
     process.raise_open_file_limit()
+    process.keep_large_blocks_on_the_heap()
     with ExitStack() as stack:
         ports = Ports(launch.listeners, stack)
         config = launch.make_config(stack.enter_context(open_data_dir(launch.data_dir)).identity)

@@ -12,6 +12,7 @@ from qcluster.loop import loop
 OPEN_FILE_LIMITS: Final = (1 << 20, 1 << 16, 10240)
 # Above what a turn keeps alive, so that messages that flow through never start a collection.
 YOUNG_OBJECTS_PER_COLLECTION: Final = 20_000
+HEAP_BLOCK_BYTES: Final = 4 << 20
 
 
 def raise_open_file_limit() -> None:
@@ -25,6 +26,15 @@ def raise_open_file_limit() -> None:
         except (OSError, ValueError):
             continue
         return
+
+
+def keep_large_blocks_on_the_heap() -> None:
+    """Or each large read and body is mapped, cleared by the kernel and unmapped again.
+
+    Once glibc has freed a mapped block, it serves smaller ones from the heap, and keeps up to twice that much free
+    there: see M_MMAP_THRESHOLD in mallopt(3). Setting the threshold would stop it from rising for still larger bodies.
+    """
+    bytes(HEAP_BLOCK_BYTES)
 
 
 def calm_garbage_collector() -> None:

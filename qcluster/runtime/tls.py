@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import socket
 import ssl
-from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Final
 
@@ -169,19 +168,17 @@ class TlsTransport(Transport):
             self._edge.turn(self._end.handler.received, buffer[:size].tobytes())
         await super()._start_reading()
 
-    def _reader(self) -> Callable[[memoryview], int]:
-        return self._read_text_into
-
-    def _read_text_into(self, buffer: memoryview) -> int:
+    def _receive(self) -> bytes:
         assert self._session is not None
+        buffer = self._edge.read_buffer
         if self._read_error is not None:
             raise self._read_error
         # Less than fits, so that no text is left inside OpenSSL, where no poll would find it.
         if self._has_ended or not (size := self._raw.recv_into(buffer, len(buffer) - 2 * RECORD_BYTES)):
-            return 0
+            return b""
         self._session.incoming.write(buffer[:size])
         if size := self._decrypt(buffer):
-            return size
+            return buffer[:size].tobytes()
         raise BlockingIOError
 
     def _decrypt(self, buffer: memoryview) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 import trio
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 # How long a closed socket may take to write what is left and to see the peer close too.
 CLOSE_TIMEOUT_S: Final = 3.0
+# Large frames cost little for their size. Reads of 1 MB measured slower than these.
+LARGE_READ_BYTES: Final = 512 << 10
 # The kernel refuses a gathering write of more pieces.
 MAX_PARTS: Final = 1024
 CLOSED_HERE: Final = "closed by this member"
@@ -29,7 +30,6 @@ class Transport:
 
     # These are set while `_is_open`.
     _raw: socket.socket
-    _read_into: Callable[[memoryview], int]
     _nursery: trio.Nursery
 
     def __init__(self, edge: Edge, end: Socket) -> None:
@@ -99,7 +99,6 @@ class Transport:
                     if was_dialled:
                         self._edge.turn(self._end.handler.connected)
                     try:
-                        self._read_into = self._reader()
                         await self._start_reading()
                         await trio.sleep_forever()
                     finally:
@@ -112,8 +111,12 @@ class Transport:
     async def _prepare(self, raw: socket.socket) -> None:
         """What a dialled connection needs before the logic may use it. Raises OSError."""
 
-    def _reader(self) -> Callable[[memoryview], int]:
-        return self._raw.recv_into
+    def _receive(self) -> bytes:
+        """Empty at the end of the stream. Raises OSError."""
+        if self._end.has_large_frames:
+            return self._raw.recv(LARGE_READ_BYTES)
+        buffer = self._edge.read_buffer
+        return buffer[: self._raw.recv_into(buffer)].tobytes()
 
     async def _start_reading(self) -> None:
         self._set_watched(self._is_open)
@@ -131,7 +134,7 @@ class Transport:
 
     def _read(self) -> int:
         """Once, even when more is known to be there, so that the other sockets get their turn."""
-        end, edge = self._end, self._edge
+        end = self._end
         if not self._is_open:
             return 0
         if end.paused:
@@ -141,15 +144,15 @@ class Transport:
                 self.close(explain(self._write_error))
             return 0
         try:
-            size = self._read_into(edge.read_buffer)
+            data = self._receive()
         except BlockingIOError:
             return 0
         except OSError as error:
             self.close(explain(error))
             return 0
-        if size:
+        if size := len(data):
             end.received_bytes += size
-            edge.turn(end.handler.received, edge.read_buffer[:size].tobytes())
+            self._edge.turn(end.handler.received, data)
         else:
             self.close(CLOSED_THERE if self._write_error is None else explain(self._write_error))
         return size

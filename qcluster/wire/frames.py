@@ -21,6 +21,8 @@ PROTOCOL_HEADER: Final = b"AMQP\x00\x00\x09\x01"
 HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 _HEAD_BYTES: Final = 7
+# When this much follows a frame that began in an earlier read, the frame is put together alone and the rest stays put.
+_WORTH_LEAVING_BYTES: Final = 32 << 10
 
 # A class id with the two octets after it: a method id, or a content header's unused weight.
 _BASIC_CONTENT: Final = 60 << 16
@@ -48,6 +50,8 @@ class FrameReader:
         # Reads wait here until they complete a frame, so that a big one is not copied once per read.
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
+        # How much of the first waiting read has gone into `data` already.
+        self._taken = 0
 
     def feed(self, data: bytes) -> None:
         if data:
@@ -70,7 +74,7 @@ class FrameReader:
             if not self._gather(size):
                 return False
             data = self.data
-            at = 0
+            at = self._next
         end = at + size - 1
         if data[end] != FRAME_END:
             raise AmqpError(Reply.FRAME_ERROR, f"a frame of type {kind} ends with octet {data[end]}, not {FRAME_END}")
@@ -90,6 +94,9 @@ class FrameReader:
 
     def take_rest(self) -> bytes:
         """Remove and return the bytes that buffered() counts."""
+        if self._taken:
+            self._waiting[0] = self._waiting[0][self._taken :]
+            self._taken = 0
         if self._next < len(self.data):
             self._waiting.insert(0, self.data[self._next :])
         rest = b"".join(self._waiting)
@@ -99,13 +106,34 @@ class FrameReader:
         return rest
 
     def _gather(self, size: int) -> bool:
-        """Make `data` start with the next `size` bytes, if that many have arrived."""
-        if self.buffered() >= size:
+        """Make `data` hold the next `size` bytes from `_next`, if that many have arrived."""
+        spare = self.buffered() - size
+        is_used_up = self._next == len(self.data)
+        if spare < 0:
+            if is_used_up:
+                self._forget_data()  # An idle connection should not pin its last read.
+            return False
+        if is_used_up and len(self._waiting) == 1:
+            self.data = self._waiting.pop()
+            self._next = self._taken
+            self._waiting_bytes = self._taken = 0
+        elif _WORTH_LEAVING_BYTES <= spare <= len(self._waiting[-1]):
+            self._join_all_but(spare)
+        else:
             self.data = self.take_rest()
-            return True
-        if self._next == len(self.data):
-            self._forget_data()  # An idle connection should not pin its last read.
-        return False
+        return True
+
+    def _join_all_but(self, spare: int) -> None:
+        """Leave the end of the last read waiting, uncopied."""
+        last = self._waiting[-1]
+        parts = [memoryview(read) for read in self._waiting]
+        parts[-1] = parts[-1][: len(last) - spare]
+        parts[0] = parts[0][self._taken :]
+        self.data = b"".join([memoryview(self.data)[self._next :], *parts])
+        self._next = 0
+        self._waiting = [last]
+        self._waiting_bytes = spare
+        self._taken = len(last) - spare
 
     def _forget_data(self) -> None:
         self.data = b""

@@ -17,8 +17,10 @@ class Echo(Recorder):
         self.socket.write(data)
 
 
-async def test_bytes_pass_both_ways_whole_and_in_order(server):
-    _, stream = await server.connect(Echo())
+@pytest.mark.parametrize("has_large_frames", [False, True])
+async def test_bytes_pass_both_ways_whole_and_in_order(server, has_large_frames):
+    handler, stream = await server.connect(Echo())
+    handler.socket.has_large_frames = has_large_frames
     data = os.urandom(FLOOD_BYTES)
     await stream.send_all(data)
     assert await read_exactly(stream, len(data)) == data
@@ -87,12 +89,14 @@ async def test_a_congested_socket_is_drained_even_if_one_write_took_it_all(serve
     await until(lambda: len(handler.events) == rounds)
 
 
-async def test_a_busy_socket_does_not_starve_the_others(server, nursery):
+@pytest.mark.parametrize(("has_large_frames", "limit"), [(False, READ_BYTES), (True, transport.LARGE_READ_BYTES)])
+async def test_a_busy_socket_does_not_starve_the_others(server, nursery, has_large_frames, limit):
     class Sink(Recorder):
         def received(self, data):
             self.events.append(len(data))
 
     busy, stream = await server.connect(Sink())
+    busy.socket.has_large_frames = has_large_frames
 
     async def flood():
         while True:
@@ -102,7 +106,7 @@ async def test_a_busy_socket_does_not_starve_the_others(server, nursery):
     await until(lambda: len(busy.events) > 10)
     await server.settle()
     nursery.cancel_scope.cancel()
-    assert max(busy.events) <= READ_BYTES
+    assert max(busy.events) <= limit
 
 
 async def test_a_paused_socket_is_not_read_but_still_writes(server):

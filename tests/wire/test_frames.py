@@ -79,11 +79,10 @@ def test_every_way_of_splitting_the_bytes_gives_the_same_frames():
             assert read_in_pieces(stream, cuts) == frames
 
 
-@some_examples
-@given(frame_lists, st.lists(st.tuples(st.integers(0, 40), st.integers(0, 2))))
-def test_feeding_and_advancing_may_interleave_in_any_order(frames, steps):
+def check_interleaving(frames, steps, frame_max=FRAME_MAX):
+    """Each step feeds so many bytes and then advances so many times."""
     stream = stream_of(frames)
-    reader = FrameReader(FRAME_MAX)
+    reader = FrameReader(frame_max)
     fed, seen = 0, []
     for size, advances in steps:
         reader.feed(stream[fed : fed + size])
@@ -97,6 +96,12 @@ def test_feeding_and_advancing_may_interleave_in_any_order(frames, steps):
     assert reader.buffered() == 0
     reader.feed(rest + stream[fed:])
     assert seen + drain(reader) == frames
+
+
+@some_examples
+@given(frame_lists, st.lists(st.tuples(st.integers(0, 40), st.integers(0, 2))))
+def test_feeding_and_advancing_may_interleave_in_any_order(frames, steps):
+    check_interleaving(frames, steps)
 
 
 def test_feeding_leaves_the_current_frame_in_place():
@@ -115,6 +120,30 @@ def test_whole_frames_are_read_in_place_and_then_let_go():
     assert reader.data is stream
     assert not reader.advance()
     assert reader.data == b""
+
+
+@some_examples
+@given(
+    st.lists(st.integers(0, 100_000), max_size=8),
+    st.lists(st.tuples(st.integers(0, 8) | st.integers(0, 200_000), st.integers(0, 3))),
+    st.randoms(use_true_random=True),
+)
+def test_large_frames_and_reads_may_interleave_in_any_order(sizes, steps, random):
+    check_interleaving([(BODY, 1, random.randbytes(size)) for size in sizes], steps, frame_max=0)
+
+
+@pytest.mark.parametrize("cut", [1, 7, 8, 65_000, 65_007])
+def test_only_the_frame_that_spans_two_large_reads_is_copied(cut):
+    frames = [(BODY, 1, bytes([number]) * 65_000) for number in range(3)]
+    stream = stream_of(frames)
+    second = stream[cut:]
+    reader = FrameReader(0)
+    reader.feed(stream[:cut])
+    assert not reader.advance()
+    reader.feed(second)
+    assert reader.advance() and reader.payload() == frames[0][2] and len(reader.data) == 65_008
+    assert reader.advance() and reader.payload() == frames[1][2] and reader.data is second
+    assert reader.take_rest() == stream_of(frames[2:])
 
 
 def test_a_big_frame_is_not_copied_until_its_last_read():
